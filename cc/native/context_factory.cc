@@ -61,6 +61,8 @@ std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels kern
   return {parts, context.get()};
 }
 
+bool KernelsRaceOn(int compute_capability) { return compute_capability == 90; }
+
 #else
 
 ContextFactory::ContextFactory(nvinfer1::ICudaEngine& engine, const EngineFile&)
@@ -69,6 +71,8 @@ ContextFactory::ContextFactory(nvinfer1::ICudaEngine& engine, const EngineFile&)
 std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels) {
   return std::unique_ptr<nvinfer1::IExecutionContext>(engine_.createExecutionContext(kUserManaged));
 }
+
+bool KernelsRaceOn(int) { return false; }
 
 #endif
 

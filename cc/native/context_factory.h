@@ -26,4 +26,7 @@ class ContextFactory {
 // Only TensorRT-RTX 1.5 and later can tell beforehand. Elsewhere, the capture itself fails cleanly.
 bool IsCapturable(const nvinfer1::IExecutionContext& context, cudaStream_t stream);
 
+// See Engine::RacesOn.
+bool KernelsRaceOn(int compute_capability);
+
 }  // namespace tf2trt

@@ -59,6 +59,12 @@ std::vector<Binding> BindingsOf(const nvinfer1::ICudaEngine& engine, const Names
   return bindings;
 }
 
+class UnheardProfiler : public nvinfer1::IProfiler {
+  void reportLayerTime(const char*, float) noexcept override {}
+};
+
+UnheardProfiler& unheard_profiler = *new UnheardProfiler;
+
 class NativeContext : public Context {
  public:
   NativeContext(std::shared_ptr<nvinfer1::IExecutionContext> context, Names inputs, Names outputs)
@@ -107,6 +113,12 @@ class NativeContext : public Context {
     return IsCapturable(*context_, static_cast<cudaStream_t>(stream));
   }
 
+  // With a profiler, TensorRT records events between its kernels, which keeps them apart.
+  void PreventOverlap() override {
+    context_->setEnqueueEmitsProfile(false);
+    context_->setProfiler(&unheard_profiler);
+  }
+
  private:
   void Bind(const std::string& name, void* address, const ErrorTrap& trap) {
     if (!context_->setTensorAddress(name.c_str(), address)) {
@@ -142,6 +154,8 @@ class NativeEngine : public Engine {
     }
     return std::make_unique<NativeContext>(std::move(context), input_names_, output_names_);
   }
+
+  bool RacesOn(int compute_capability) override { return KernelsRaceOn(compute_capability); }
 
  private:
   // The runtime's default stands: it refuses a plan that carries host code.

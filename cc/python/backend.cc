@@ -111,6 +111,10 @@ class PythonContext : public Wrapper<Context> {
   bool CanCapture(Stream stream) override {
     return gate.Enter([&] { return object_.attr("can_capture")(Address(stream)).cast<bool>(); });
   }
+
+  void PreventOverlap() override {
+    gate.Enter([&] { object_.attr("prevent_overlap")(); });
+  }
 };
 
 class PythonEngine : public Wrapper<Engine> {
@@ -129,6 +133,10 @@ class PythonEngine : public Wrapper<Engine> {
 
   void SaveKernels() override {
     gate.Enter([&] { object_.attr("save_kernels")(); });
+  }
+
+  bool RacesOn(int compute_capability) override {
+    return gate.Enter([&] { return object_.attr("races_on")(compute_capability).cast<bool>(); });
   }
 };
 

@@ -4,18 +4,21 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "cc/runtime/device.h"
 
 namespace tf2trt {
 namespace {
 
-constexpr int kOutOfMemory = 2;         // CUDA_ERROR_OUT_OF_MEMORY
-constexpr unsigned kNonBlocking = 1;    // CU_STREAM_NON_BLOCKING
-constexpr int kThreadLocalCapture = 1;  // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+constexpr int kOutOfMemory = 2;          // CUDA_ERROR_OUT_OF_MEMORY
+constexpr unsigned kNonBlocking = 1;     // CU_STREAM_NON_BLOCKING
+constexpr int kThreadLocalCapture = 1;   // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+constexpr int kMajor = 75, kMinor = 76;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 
 void* Symbol(const char* name) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -53,6 +56,10 @@ struct Driver {
 
   DriverFunction<Stream, void**> context_of_stream{"cuStreamGetCtx"};
   DriverFunction<void*> set_context{"cuCtxSetCurrent"};
+  DriverFunction<void*> push_context{"cuCtxPushCurrent_v2"};
+  DriverFunction<void**> pop_context{"cuCtxPopCurrent_v2"};
+  DriverFunction<int*> current_device{"cuCtxGetDevice"};
+  DriverFunction<int*, int, int> attribute{"cuDeviceGetAttribute"};
   Copy to_device{"cuMemcpyHtoDAsync_v2"};
   Copy to_host{"cuMemcpyDtoHAsync_v2"};
   Copy on_device{"cuMemcpyDtoDAsync_v2"};
@@ -74,6 +81,27 @@ const Driver& Cuda() {
   return driver;
 }
 
+// Turns each edge that lets a kernel start early into an ordinary one.
+void PreventOverlap(void* recording) {
+  using Kind = uint64_t;  // A CUgraphEdgeData, which is all zeros for an ordinary edge.
+  // Not in Driver, as these need CUDA 12.3.
+  static const DriverFunction<void*, void**, void**, Kind*, size_t*> list("cuGraphGetEdges_v2");
+  static const DriverFunction<void*, void**, void**, Kind*, size_t> remove(
+      "cuGraphRemoveDependencies_v2"),
+      add("cuGraphAddDependencies_v2");
+  size_t count = 0;
+  list(recording, nullptr, nullptr, nullptr, &count);
+  if (count == 0) return;
+  std::vector<void*> from(count), to(count);
+  std::vector<Kind> kinds(count);
+  list(recording, from.data(), to.data(), kinds.data(), &count);
+  for (size_t i = 0; i < count; ++i) {
+    if (kinds[i] == 0) continue;
+    remove(recording, &from[i], &to[i], &kinds[i], 1);
+    add(recording, &from[i], &to[i], nullptr, 1);
+  }
+}
+
 class CudaGraph : public Graph {
  public:
   explicit CudaGraph(void* recording) { Cuda().instantiate(&executable_, recording, 0); }
@@ -90,9 +118,17 @@ class Gpu : public Device {
   Gpu(Stream stream, DeviceAllocator allocator)
       : stream_(stream), allocator_(std::move(allocator)) {
     Cuda().context_of_stream(stream, &context_);
+    int device = 0, major = 0, minor = 0;
+    Cuda().push_context(context_);
+    Cuda().current_device.Unchecked(&device);
+    Cuda().pop_context(&context_);
+    Cuda().attribute(&major, kMajor, device);
+    Cuda().attribute(&minor, kMinor, device);
+    compute_capability_ = 10 * major + minor;
   }
 
   Stream stream() const override { return stream_; }
+  int compute_capability() const override { return compute_capability_; }
   void MakeCurrent() override { Cuda().set_context(context_); }
 
   Memory Allocate(size_t bytes) override {
@@ -123,7 +159,8 @@ class Gpu : public Device {
     return {stream, [](Stream s) { Cuda().destroy_stream.Unchecked(s); }};
   }
 
-  std::unique_ptr<Graph> Capture(Stream stream, const std::function<void()>& enqueue) override {
+  std::unique_ptr<Graph> Capture(Stream stream, Overlap overlap,
+                                 const std::function<void()>& enqueue) override {
     void* recording = nullptr;
     const auto destroy = [](void** r) {
       if (*r) Cuda().destroy_graph.Unchecked(*r);
@@ -137,6 +174,7 @@ class Gpu : public Device {
       throw;
     }
     Cuda().end_capture(stream, &recording);
+    if (overlap == Overlap::kPrevented) PreventOverlap(recording);
     auto graph = std::make_unique<CudaGraph>(recording);
     graph->Upload(stream);
     Synchronize(stream);
@@ -147,6 +185,7 @@ class Gpu : public Device {
   Stream stream_;
   DeviceAllocator allocator_;
   void* context_ = nullptr;
+  int compute_capability_ = 0;
 };
 
 }  // namespace

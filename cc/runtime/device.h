@@ -29,12 +29,16 @@ class Graph {
   virtual void Launch(Stream stream) = 0;
 };
 
+// Whether a kernel may start before the last has ended, if it was enqueued so.
+enum class Overlap { kAllowed, kPrevented };
+
 // A GPU, with the one stream on which TensorFlow computes there.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual Stream stream() const = 0;
+  virtual int compute_capability() const = 0;
   // For a thread that TensorFlow has not set up.
   virtual void MakeCurrent() = 0;
   // Memory is reused in the order of `stream()`: it can be dropped while work that uses it waits
@@ -47,7 +51,8 @@ class Device {
   virtual void Synchronize(Stream stream) = 0;
   // The stream lives as long as the result, whose pointer it is.
   virtual std::shared_ptr<void> NewStream() = 0;
-  virtual std::unique_ptr<Graph> Capture(Stream stream, const std::function<void()>& enqueue) = 0;
+  virtual std::unique_ptr<Graph> Capture(Stream stream, Overlap overlap,
+                                         const std::function<void()>& enqueue) = 0;
 
   // Like Allocate.
   Memory AllocateScratch(size_t bytes);

@@ -48,6 +48,8 @@ class Context : public Releasable {
                        Stream stream) = 0;
   // Whether the next Enqueue can be captured as a CUDA graph.
   virtual bool CanCapture(Stream stream) = 0;
+  // From now on, each kernel starts only when the last has ended. Not for a capture.
+  virtual void PreventOverlap() {}
 };
 
 enum class Kernels {
@@ -61,6 +63,9 @@ class Engine : public Releasable {
                                                  Stream stream) = 0;
   // Called after new kernels were compiled, so that the next process need not compile them.
   virtual void SaveKernels() {}
+  // TensorRT lets a kernel start before the last has ended. Whether, on such a GPU, some kernels
+  // then read their inputs too early. 90 stands for 9.0.
+  virtual bool RacesOn(int /*compute_capability*/) { return false; }
 
   std::vector<Binding> inputs, outputs;
 };

@@ -33,7 +33,9 @@ class Enqueuer::Turn {
 
 Enqueuer::Enqueuer(std::shared_ptr<Engine> engine, std::shared_ptr<Context> context,
                    std::shared_ptr<Device> device)
-    : engine_(std::move(engine)), context_(std::move(context)), device_(std::move(device)) {}
+    : engine_(std::move(engine)), context_(std::move(context)), device_(std::move(device)) {
+  if (device_ && engine_->RacesOn(device_->compute_capability())) context_->PreventOverlap();
+}
 
 bool Enqueuer::Run(const Request& request) {
   Transfers transfers(device_.get());

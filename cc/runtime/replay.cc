@@ -74,7 +74,9 @@ class Replay : public Executor, public Releasable {
 
   void Capture(Stream stream) {
     scratch_ = device_->SharedScratch(prepared_.scratch_bytes);
-    graph_ = device_->Capture(stream, [&] { Enqueue(scratch_, stream); });
+    const bool races = engine_->RacesOn(device_->compute_capability());
+    graph_ = device_->Capture(stream, races ? Overlap::kPrevented : Overlap::kAllowed,
+                              [&] { Enqueue(scratch_, stream); });
   }
 
   bool Run(const Request& request) override {

@@ -48,6 +48,19 @@ TEST(SamplesAreSpecialisedAsTheModelLoads) {
   CHECK(RunsAsGraph(*segment, {64, 99}));
 }
 
+TEST(KernelsAreKeptApartOnlyWhereTheyRace) {
+  for (const bool races : {false, true}) {
+    Rig rig;
+    rig.backend->racing_capability = rig.device->compute_capability() + !races;
+    const auto segment = rig.LoadWideRange();
+    CHECK(rig.device->captures == 2 && rig.device->overlapping_captures == (races ? 0 : 2));
+    CHECK(rig.backend->contexts_without_overlap == races);
+    rig.backend->is_capturable = false;
+    Teach(*segment, {8, 3});
+    CHECK(rig.backend->contexts_without_overlap == 2 * races);
+  }
+}
+
 TEST(AGraphIsKeyedOnShapeValues) {
   Rig rig;
   const auto segment = rig.LoadWideRange();

@@ -61,6 +61,7 @@ class FakeContext : public Counted<Context> {
   }
 
   bool CanCapture(Stream) override { return backend_.is_capturable; }
+  void PreventOverlap() override { ++backend_.contexts_without_overlap; }
 
  private:
   FakeBackend& backend_;
@@ -81,6 +82,8 @@ class FakeEngine : public Counted<Engine> {
     backend_.specialised_contexts += kernels == Kernels::kSpecialised;
     return std::make_unique<FakeContext>(backend_, contexts_);
   }
+
+  bool RacesOn(int capability) override { return capability == backend_.racing_capability; }
 
  private:
   FakeBackend& backend_;

@@ -28,6 +28,7 @@ class FakeBackend : public Backend {
   std::function<void()> before_build = [] {};
   std::atomic<bool> builds_engines = true, is_capturable = true, fails_enqueues = false;
   std::atomic<int> build_calls = 0, live_engines = 0, live_contexts = 0, specialised_contexts = 0;
+  std::atomic<int> racing_capability = 0, contexts_without_overlap = 0;
 };
 
 }  // namespace tf2trt::test

@@ -36,6 +36,7 @@ struct FakeGraph : Graph {
 class FakeDevice : public Device {
  public:
   Stream stream() const override { return stream_.get(); }
+  int compute_capability() const override { return 90; }
   void MakeCurrent() override {}
 
   Memory Allocate(size_t bytes) override {
@@ -56,7 +57,7 @@ class FakeDevice : public Device {
   }
   std::shared_ptr<void> NewStream() override { return std::make_shared<FakeStream>(); }
 
-  std::unique_ptr<Graph> Capture(Stream stream, const Work& enqueue) override {
+  std::unique_ptr<Graph> Capture(Stream stream, Overlap overlap, const Work& enqueue) override {
     CHECK(stream != this->stream());  // It would swallow the work of other threads.
     auto graph = std::make_unique<FakeGraph>();
     auto& fake = *static_cast<FakeStream*>(stream);
@@ -64,12 +65,13 @@ class FakeDevice : public Device {
     enqueue();
     fake.recording = nullptr;
     ++captures;
+    overlapping_captures += overlap == Overlap::kAllowed;
     if (fails_captures) throw std::runtime_error("the fake capture failed");
     return graph;
   }
 
   std::atomic<bool> is_full = false, fails_captures = false;
-  std::atomic<int> allocations = 0, captures = 0;
+  std::atomic<int> allocations = 0, captures = 0, overlapping_captures = 0;
 
  private:
   const std::unique_ptr<FakeStream> stream_ = std::make_unique<FakeStream>();

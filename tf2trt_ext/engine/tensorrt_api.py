@@ -82,6 +82,22 @@ def refuses_gpu(compute_capability: tuple[int, int]) -> bool:
     return is_rtx() and _version(module()) >= (1, 7) and compute_capability == (9, 0)
 
 
+def kernels_race_on(compute_capability: int) -> bool:
+    """On 9.0, a product of TensorRT-RTX may read a residual before the last kernel has written it."""
+    return is_rtx() and compute_capability == 90
+
+
+def prevent_overlap(context: Any) -> None:
+    """With a profiler, TensorRT records events between its kernels, which keeps them apart."""
+    context.enqueue_emits_profile = False
+    context.profiler = _unheard_profiler()
+
+
+@functools.cache
+def _unheard_profiler() -> Any:
+    return module().Profiler()
+
+
 def load_failure_hint() -> str:
     if is_rtx() and _version(module()) >= (1, 7):
         return (

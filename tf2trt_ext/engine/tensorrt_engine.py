@@ -54,6 +54,9 @@ class TensorRtEngine:
             )
         return TensorRtContext(self, context, support, profile)
 
+    def races_on(self, compute_capability: int) -> bool:
+        return tensorrt_api.kernels_race_on(compute_capability)
+
     def save_kernels(self) -> None:
         kernels = self._contexts.kernels()
         if len(kernels) != self._cached_bytes:
@@ -110,3 +113,6 @@ class TensorRtContext:
 
     def can_capture(self, stream: int) -> bool:
         return tensorrt_api.can_capture(self._context, stream)
+
+    def prevent_overlap(self) -> None:
+        tensorrt_api.prevent_overlap(self._context)
