@@ -107,6 +107,21 @@ def dense_if(x):
     return tf.cond(tf.reduce_min(x) > 0, lambda: tf.nn.relu(x @ kernel) @ kernel, lambda: x)
 
 
+def convolve_if(x):
+    kernel = random_array(3, 3, 8, 8) / 8
+
+    def heavy():
+        y = tf.nn.max_pool2d(tf.nn.conv2d(x, kernel, 1, "SAME"), 2, 1, "SAME")
+        return y, tf.reduce_max(y) > 0, 3
+
+    return tf.cond(tf.reduce_min(x) > 0, heavy, lambda: (-x, False, 4))
+
+
+def any_batch(name, function, *sizes):
+    more = [[random_array(3, *sizes, low=1)], [random_array(5, *sizes)]]
+    return OpCase(name, function, [random_array(8, *sizes, low=1)], [IF], [(None, *sizes)], more)
+
+
 def both_signs(name, function, shape=(2, 3), **options):
     x = random_array(*shape, low=1)
     return OpCase(name, function, [x], [IF], more_inputs=[[-x]], **options)
@@ -139,13 +154,10 @@ CASES = [
     ),
     both_signs("cond_writes_a_list", write_if),
     both_signs("cond_with_products", dense_if, (8, 32)),
-    OpCase(
-        "cond_with_products_of_any_batch",
-        dense_if,
-        [random_array(8, 32, low=1)],
-        [IF],
-        [(None, 32)],
-        [[random_array(3, 32, low=1)], [random_array(5, 32)]],
+    any_batch("cond_with_products_of_any_batch", dense_if, 32),
+    any_batch("cond_with_a_convolution", convolve_if, 6, 7, 8),
+    any_batch(
+        "cond_around_a_loop", lambda x: tf.cond(x[0, 0] > 0, lambda: repeat(x, 4), lambda: -x), 3
     ),
     rows(
         "cond_on_a_size",

@@ -1,13 +1,15 @@
 """tf.cond."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from tf2trt_ext.convert.builder import Builder, is_axis_size
 from tf2trt_ext.convert.dtypes import BOOL
 from tf2trt_ext.convert.errors import Refusal
-from tf2trt_ext.convert.network import Op, Size, Value
+from tf2trt_ext.convert.network import Network, Op, Size, Value
 from tf2trt_ext.convert.nodes import convert_body
+from tf2trt_ext.convert.op_kinds import PRODUCTS
 from tf2trt_ext.convert.ops.size_checks import checked_size, equal
 from tf2trt_ext.convert.ops.tensor_lists import TensorList
 from tf2trt_ext.convert.registry import register_converter
@@ -49,19 +51,23 @@ def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> lis
     # shapes are read from these ops, TensorRT does not run them.
     start = len(net.open_network.ops)
     tried = list(map(run, _BRANCHES))
-    is_cheap = all(map(_is_cheap, net.open_network.ops[start:]))
+    tried_ops = list(Network(ops=net.open_network.ops[start:]).all_ops())
     shapes = [_common_sizes(net, a, b) for a, b in zip(*tried, strict=True)]
 
     def shaped(results: list[Value]) -> list[Value]:
         return list(map(net.reshape, results, shapes))
 
-    if is_cheap:
+    branches = [lambda key=key: shaped(run(key)) for key in _BRANCHES]
+    if all(map(_is_cheap, tried_ops)):
         outputs = list(map(functools.partial(net.where, condition), *map(shaped, tried)))
+    elif any(map(_has_no_kernel_in_an_if, tried_ops)):
+        outputs = [
+            net.expand(net.constant(0, x.dtype), s) for x, s in zip(tried[0], shapes, strict=True)
+        ]
+        for is_taken, emit in zip((condition, ~condition), branches, strict=True):
+            outputs = _at_most_once(net, is_taken, emit, outputs)
     else:
-        first, second = _BRANCHES
-        outputs = net.conditional(
-            condition, lambda: shaped(run(first)), lambda: shaped(run(second))
-        )
+        outputs = net.conditional(condition, *branches)
     return [
         TensorList(sizes[0], x.dtype, x) if spec.dtype.name == "variant" else x
         for x, sizes, spec in zip(outputs, shapes, node.outputs, strict=True)
@@ -70,6 +76,18 @@ def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> lis
 
 def _is_cheap(op: Op) -> bool:
     return op.type in _CHEAP_OPS or is_axis_size(op.outputs[0])
+
+
+def _has_no_kernel_in_an_if(op: Op) -> bool:
+    """TensorRT-RTX 1.6 builds these, and then cannot run them. In a Loop, it can."""
+    is_heavy = op.type in PRODUCTS or op.type.endswith("Pool")
+    return is_heavy and any(None in x.shape for x in op.operands())
+
+
+def _at_most_once(
+    net: Builder, condition: Value, emit: Callable[[], list[Value]], otherwise: list[Value]
+) -> list[Value]:
+    return net.loop(None, condition, otherwise, lambda *_: (net.constant(False), emit(), []))[0]
 
 
 def _common_sizes(net: Builder, a: Value, b: Value) -> list[Size]:
