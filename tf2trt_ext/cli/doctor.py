@@ -2,16 +2,15 @@
 
 import argparse
 import importlib.metadata
-import os
 import re
 import shlex
 import sys
 from dataclasses import asdict, dataclass
-from unittest import mock
 
 from tf2trt_ext import op_library
 from tf2trt_ext.cli import driver, terminal
 from tf2trt_ext.engine import tensorrt_api
+from tf2trt_ext.environment import variables_set
 
 _PIP = f"{shlex.quote(sys.executable)} -m pip"
 _OLDEST_CAPABILITY = (7, 5)
@@ -150,7 +149,7 @@ def _trial() -> Finding:
         tolerance=TF32_TOLERANCE,
     )
     try:
-        with mock.patch.dict(os.environ, TF2TRT_CACHE_DIR=""):  # A cached plan would prove nothing.
+        with variables_set(TF2TRT_CACHE_DIR=""):  # A cached plan would prove nothing.
             check_op_case(case)
     except Exception as error:  # Whatever it is, it is the finding.
         remedy = "Mend any problem above. `tf2trt doctor --verbose` shows TensorFlow's logs."

@@ -2,17 +2,16 @@
 
 import contextlib
 import math
-import os
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
+from tf2trt_ext.environment import variables_set
 from tf2trt_ext.op_library import runtime_stats
 from tf2trt_ext.testing.comparison import assert_close
 from tf2trt_ext.testing.op_case import OpCase
@@ -61,11 +60,10 @@ def check_op_case(case: OpCase, executor: str | None = None) -> None:
 def fallback_forbidden(executor: str | None = None) -> Iterator[None]:
     """Models that load and run in this block must answer from their engines."""
     has_gpu = bool(tf.config.list_logical_devices("GPU"))
-    variables = {
-        "TF2TRT_EXECUTOR": executor or ("tensorrt" if has_gpu else "onnxruntime"),
-        "TF_TRT_ALLOW_ENGINE_NATIVE_SEGMENT_EXECUTION": "false",
-    }
-    with mock.patch.dict(os.environ, variables):
+    with variables_set(
+        TF2TRT_EXECUTOR=executor or ("tensorrt" if has_gpu else "onnxruntime"),
+        TF_TRT_ALLOW_ENGINE_NATIVE_SEGMENT_EXECUTION="false",
+    ):
         yield
 
 
