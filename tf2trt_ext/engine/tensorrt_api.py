@@ -83,7 +83,7 @@ def refuses_gpu(compute_capability: tuple[int, int]) -> bool:
 
 
 def kernels_race_on(compute_capability: int) -> bool:
-    """On 9.0, a product of TensorRT-RTX may read a residual before the last kernel has written it."""
+    """On 9.0, TensorRT-RTX's products may read a residual before the last kernel has written it."""
     return is_rtx() and compute_capability == 90
 
 

@@ -48,6 +48,8 @@ def _serve(job: Message, logger: Any, errors: list[str]) -> Message:
         first = parser.get_error(0)
         return {"error": first.desc(), "node": first.node_name()}
     inputs = [network.get_input(i) for i in range(network.num_inputs)]
+    for index, tensor in enumerate(inputs):  # The parser renames one that is a loop's condition.
+        tensor.name = f"input_{index}"
     if "plan" not in job:
         return {"shape_tensors": [i for i, tensor in enumerate(inputs) if tensor.is_shape_tensor]}
     config = builder.create_builder_config()

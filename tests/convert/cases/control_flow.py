@@ -117,6 +117,13 @@ def convolve_if(x):
     return tf.cond(tf.reduce_min(x) > 0, heavy, lambda: (-x, False, 4))
 
 
+def guarded_loop(x):
+    def grow():
+        return tf.while_loop(lambda x: x[0, 0] < 99, lambda x: [x * 2], [x])[0] @ KERNEL
+
+    return tf.cond(x[0, 0] > 0, grow, lambda: x)
+
+
 def any_batch(name, function, *sizes):
     more = [[random_array(3, *sizes, low=1)], [random_array(5, *sizes)]]
     return OpCase(name, function, [random_array(8, *sizes, low=1)], [IF], [(None, *sizes)], more)
@@ -158,6 +165,19 @@ CASES = [
     any_batch("cond_with_a_convolution", convolve_if, 6, 7, 8),
     any_batch(
         "cond_around_a_loop", lambda x: tf.cond(x[0, 0] > 0, lambda: repeat(x, 4), lambda: -x), 3
+    ),
+    OpCase(
+        "condition_is_an_input",
+        lambda go, x: tf.while_loop(lambda go, _: go, lambda _, x: (x[0, 0] < 9, x + 2), [go, x]),
+        [np.array(True), random_array(2, 3)],
+        [WHILE],
+        more_inputs=[[np.array(False), random_array(2, 3)]],
+    ),
+    both_signs(
+        "cond_that_guards_a_loop",
+        guarded_loop,
+        shapes=[(None, 3)],
+        refused="might never end",
     ),
     rows(
         "cond_on_a_size",

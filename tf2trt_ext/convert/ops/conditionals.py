@@ -1,7 +1,6 @@
 """tf.cond."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from tf2trt_ext.convert.builder import Builder, is_axis_size
@@ -33,7 +32,8 @@ def truth(net: Builder, condition: Value) -> Value:
 @register_converter(
     "If",
     "StatelessIf",
-    limits="a scalar condition; both branches convert, and give equal shapes",
+    limits="a scalar condition; both branches convert, and give equal shapes; "
+    "with a product of varying size, both run",
     keeps_range=True,
 )
 def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> list[Any]:
@@ -57,17 +57,16 @@ def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> lis
     def shaped(results: list[Value]) -> list[Value]:
         return list(map(net.reshape, results, shapes))
 
-    branches = [lambda key=key: shaped(run(key)) for key in _BRANCHES]
-    if all(map(_is_cheap, tried_ops)):
-        outputs = list(map(functools.partial(net.where, condition), *map(shaped, tried)))
-    elif any(map(_has_no_kernel_in_an_if, tried_ops)):
-        outputs = [
-            net.expand(net.constant(0, x.dtype), s) for x, s in zip(tried[0], shapes, strict=True)
-        ]
-        for is_taken, emit in zip((condition, ~condition), branches, strict=True):
-            outputs = _at_most_once(net, is_taken, emit, outputs)
+    fits_an_if = not any(map(_has_no_kernel_in_an_if, tried_ops))
+    if fits_an_if and not all(map(_is_cheap, tried_ops)):
+        first, second = _BRANCHES
+        outputs = net.conditional(
+            condition, lambda: shaped(run(first)), lambda: shaped(run(second))
+        )
+    elif any(op.type == "Loop" and op.inputs[1] is not None for op in tried_ops):
+        raise Refusal("both its branches would have to run, and a loop in one might never end")
     else:
-        outputs = net.conditional(condition, *branches)
+        outputs = list(map(functools.partial(net.where, condition), *map(shaped, tried)))
     return [
         TensorList(sizes[0], x.dtype, x) if spec.dtype.name == "variant" else x
         for x, sizes, spec in zip(outputs, shapes, node.outputs, strict=True)
@@ -79,15 +78,9 @@ def _is_cheap(op: Op) -> bool:
 
 
 def _has_no_kernel_in_an_if(op: Op) -> bool:
-    """TensorRT-RTX 1.6 builds these, and then cannot run them. In a Loop, it can."""
+    """TensorRT-RTX 1.6 builds these, and then cannot run them."""
     is_heavy = op.type in PRODUCTS or op.type.endswith("Pool")
     return is_heavy and any(None in x.shape for x in op.operands())
-
-
-def _at_most_once(
-    net: Builder, condition: Value, emit: Callable[[], list[Value]], otherwise: list[Value]
-) -> list[Value]:
-    return net.loop(None, condition, otherwise, lambda *_: (net.constant(False), emit(), []))[0]
 
 
 def _common_sizes(net: Builder, a: Value, b: Value) -> list[Size]:
