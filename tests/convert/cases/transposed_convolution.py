@@ -89,6 +89,15 @@ TILES = [
 ]
 CASES = [
     *TILES,
+    fixed(
+        "narrower_than_its_stride", OP_2D, (2, 4, 1, 6), [2, 8, 2, 5], (3, 4, 5, 6), (2, 3), "SAME"
+    ),
+    by_input(
+        "3d_at_times_narrower_than_its_stride",
+        OP_3D,
+        [((2, 3, 3, 1, 6), [2, 7, 9, 1, 4]), ((3, 2, 1, 3, 6), [3, 5, 3, 7, 4])],
+        *((3, 3, 1, 4, 6), (2, 3, 3), "VALID"),
+    ),
     fixed("valid_9_by_10", OP_2D, SQUARE, [1, 9, 10, 5], (3, 3, 5, 2), (2, 2), "VALID"),
     fixed("same_7_by_8", OP_2D, SQUARE, [1, 7, 8, 5], (3, 3, 5, 2), (2, 2), "SAME"),
     fixed("two_sizes", OP_2D, (2, 4, 3, 6), [12, 8], (2, 1, 5, 6), (3, 3), "SAME"),

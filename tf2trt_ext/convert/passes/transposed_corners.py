@@ -1,7 +1,8 @@
-"""Turns a transposed convolution whose windows do not overlap into a pointwise one.
+"""Rewrites the transposed convolutions that TensorRT-RTX runs slowly, or not at all.
 
-Each pixel then gives one tile of the result. TensorRT-RTX's own kernel takes ten times as long,
-and it has none for some inputs of one pixel.
+If the windows do not overlap, each pixel gives one tile of the result, and a pointwise convolution
+takes a tenth of the time. If the result may be smaller than the stride, there is no kernel, so a
+larger result is cropped.
 """
 
 import itertools
@@ -15,22 +16,37 @@ from tf2trt_ext.convert.ops.slicing import take_slices
 from tf2trt_ext.convert.passes.rewriter import replace_ops
 
 
-def compute_tiles_pointwise(network: Network) -> Network:
-    return replace_ops(network, _makes_tiles, _cropped_tiles)
+def avoid_transposed_corners(network: Network) -> Network:
+    return replace_ops(network, _is_a_corner, _cropped)
 
 
-def _makes_tiles(op: Op) -> bool:
+def _is_a_corner(op: Op) -> bool:
     if op.type != "ConvTranspose" or not {"strides", "pads", "output_padding"} <= set(op.attrs):
         return False
-    _, kernel, *bias = op.operands()
-    is_plain = {op.attrs.get("group", 1), *op.attrs.get("dilations", ())} == {1} and not bias
-    windows = zip(kernel.shape[2:], op.attrs["strides"], strict=True)
-    return is_plain and kernel.is_fixed and all((taps or 0) <= stride for taps, stride in windows)
+    x, kernel, *bias = op.operands()
+    if bias or set(op.attrs.get("dilations", [1])) != {1}:
+        return False
+    strides, cropped = np.array(op.attrs["strides"]), np.reshape(op.attrs["pads"], (2, -1)).sum(0)
+    least = strides * [(size or 1) - 1 for size in x.shape[2:]] + _taps(kernel) - cropped
+    return _makes_tiles(op, kernel) or bool((least < strides).any())
 
 
-def _cropped_tiles(net: Builder, op: Op, x: Value, kernel: Value) -> Value:
-    gaps = np.subtract(op.attrs["strides"], [taps or 0 for taps in kernel.shape[2:]])
-    y = _tiles(net, x, _with_zeros(net, kernel, gaps.tolist()))
+def _taps(kernel: Value) -> np.ndarray:
+    return np.array([taps or 0 for taps in kernel.shape[2:]])
+
+
+def _makes_tiles(op: Op, kernel: Value) -> bool:
+    is_plain = op.attrs.get("group", 1) == 1 and kernel.is_fixed
+    return is_plain and bool((_taps(kernel) <= op.attrs["strides"]).all())
+
+
+def _cropped(net: Builder, op: Op, x: Value, kernel: Value) -> Value:
+    gaps = np.maximum(op.attrs["strides"] - _taps(kernel), 0)
+    filled = _with_zeros(net, kernel, gaps.tolist())
+    if _makes_tiles(op, kernel):
+        y = _tiles(net, x, filled)
+    else:
+        y = net.op(op.type, x, filled, strides=op.attrs["strides"], group=op.attrs.get("group", 1))
     before, after = np.reshape(op.attrs["pads"], (2, -1))
     surplus = (gaps + after - op.attrs["output_padding"]).tolist()
     if min(surplus) < 0:
