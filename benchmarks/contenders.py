@@ -17,7 +17,8 @@ from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency, throughput
 from benchmarks.workloads import Files
 from tf2trt_ext import TrtGraphConverterV2, _core, runtime_stats
-from tf2trt_ext.engine import tensorrt_api
+from tf2trt_ext.engine import cache, tensorrt_api
+from tf2trt_ext.engine.tensorrt_engine import kernel_cache_key
 from tf2trt_ext.precision.error import relative_error
 from tf2trt_ext.testing.op_checks import wait_until_idle
 
@@ -121,7 +122,6 @@ def converted(root: Path, name: str, precision: str, tf32: bool = True) -> Steps
     loaded = tf.saved_model.load(str(folder))
     calls = _warm_calls(files, loaded.signatures["serving_default"])
     wait_until_idle()
-    replays = _bare_replays(folder, report, requests) if precision == "FP16" else {}
     yield None
     for row in _rows(files, f"tf2trt_ext {label}", calls):
         row["engines"] = len(report["engines"])
@@ -130,7 +130,8 @@ def converted(root: Path, name: str, precision: str, tf32: bool = True) -> Steps
         if precision == "FP16" and row["batch"] == 1:
             row["calls_a_second"] = {n: throughput(calls[1], n) for n in (1, 8)}
         yield row
-    yield from _bare_rows(files, "bare engine", replays)
+    if precision == "FP16":
+        yield from _bare_rows(files, "bare engine", _bare_replays(folder, report, requests))
 
 
 def _bare_replays(
@@ -140,7 +141,8 @@ def _bare_replays(
         return {}
     file = _core.EngineFile(next(folder.glob("assets/*.engine")).read_bytes())
     profiles = _core.TrtShapeOptimizationProfile.deserialize(file.read(_core.Section.PROFILES))
-    engine = BareEngine(file.read(_core.Section.PLAN))
+    plan = file.read(_core.Section.PLAN)
+    engine = BareEngine(plan, cache.get(kernel_cache_key(plan), _core.Section.KERNELS))
     replays = {}
     for batch, request in requests.items():
         arrays = [

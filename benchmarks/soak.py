@@ -30,26 +30,23 @@ def _request(batch: int, repeats: int, seed: int = 0) -> dict[str, np.ndarray]:
     return {"x": random_array(batch, 64, seed=seed), "repeats": np.int32([1, repeats])}
 
 
-def _export(folder: Path, seed: int, width: int, segments: int) -> None:
+def _export(folder: Path, seed: int, width: int) -> None:
     root = tf.Module()
     root.kernels = [
         tf.Variable(random_array(*s, seed=seed) / s[0]) for s in ((64, width), (width, 64))
     ]
 
     def function(x: tf.Tensor, repeats: tf.Tensor) -> dict[str, tf.Tensor]:
-        for index in range(segments):
-            x = tf.math.lgamma(tf.abs(x) + 1) if index else x  # It has no converter.
-            x = x + tf.tanh(x @ root.kernels[0]) @ root.kernels[1]
-        return {"y": tf.tile(x, repeats)}
+        return {"y": tf.tile(x + tf.tanh(x @ root.kernels[0]) @ root.kernels[1], repeats)}
 
     specs = tf.TensorSpec((None, 64), name="x"), tf.TensorSpec([2], tf.int32, "repeats")
     tf.saved_model.save(root, str(folder), tf.function(function).get_concrete_function(*specs))
 
 
-def make_versions(root: Path, count: int = 2, width: int = 128, segments: int = 1) -> list[Path]:
+def make_versions(root: Path, count: int = 2, width: int = 128) -> list[Path]:
     """Models with equal node names and different weights."""
     for version in range(count):
-        _export(root / f"source_{version}", version, width, segments)
+        _export(root / f"source_{version}", version, width)
         converter = TrtGraphConverterV2(root / f"source_{version}", None, None, True, "Range")
         converter.convert()
         converter.build([_request(1, 1), _request(16, 3)])
@@ -96,6 +93,7 @@ def loads_and_unloads(model: Path, loads: int) -> dict[str, Any]:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             host.append(pages * os.sysconf("SC_PAGE_SIZE") >> 20)
             gpu.append(_gpu_megabytes())
+            print({"load": load, "host_mb": host[-1], "gpu_mb": gpu[-1]}, flush=True)
         engines = len(runtime_stats())
         del signature
         gc.collect()
@@ -135,7 +133,7 @@ def main() -> None:
             )
             gc.collect()
         if arguments.loads:
-            (model,) = make_versions(Path(folder, "b"), count=1, width=4096, segments=4)
+            (model,) = make_versions(Path(folder, "b"), count=1, width=32768)
             results["memory"] = loads_and_unloads(model, arguments.loads)
     print(results)
     results_file.write(arguments.output, **results)
