@@ -31,11 +31,11 @@ def check(folder, function, request, tolerance=5e-3, **options):
     [
         ((12, 17, 3), (5, 7), (3, 2), "SAME", "FP16"),
         ((9, 13, 1), (3, 2), (1, 3), "VALID", "BF16"),
-        ((5, 6, 7, 4), (3, 2, 4), (1, 1, 1), "SAME", "FP16"),
+        ((6, 7, 4), (2, 4), (1, 1), "SAME", "FP16"),
     ],
 )
 def test_a_first_layer_gets_more_channels(tmp_path, sizes, window, strides, padding, precision):
-    kernel, bias = random_array(*window, sizes[-1], 10), random_array(10)
+    kernel, bias = random_array(*window, sizes[-1], 64), random_array(64)
     check(
         tmp_path,
         lambda x: tf.nn.convolution(x, kernel, strides, padding) + bias,
@@ -45,7 +45,7 @@ def test_a_first_layer_gets_more_channels(tmp_path, sizes, window, strides, padd
     graph = graph_of(tmp_path / "out")
     (name,) = (node.input[1] for node in graph.node if node.op_type == "Conv")
     (dims,) = (tensor.dims for tensor in graph.initializer if tensor.name == name)
-    assert (dims[1] % 8, dims[-1]) == (0, 1)
+    assert (dims[1] % 16, dims[-1]) == (0, 1)
 
 
 def test_layer_norm_of_values_near_300(tmp_path):

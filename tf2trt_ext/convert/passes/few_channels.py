@@ -1,6 +1,7 @@
-"""Moves the last axis of a window into the channels, where a convolution has only a few.
+"""Moves a window's columns into the channels, in a convolution of few channels and many filters.
 
-That is a network's first layer, for which TensorRT-RTX otherwise has only slow kernels.
+That is a network's first layer, for which TensorRT-RTX otherwise picks a kernel that takes twice as
+long. With 32 filters it picks a fast one.
 """
 
 from dataclasses import replace
@@ -14,9 +15,8 @@ from tf2trt_ext.convert.ops.padding import add_borders
 from tf2trt_ext.convert.ops.slicing import take_slices
 from tf2trt_ext.convert.passes.rewriter import replace_ops
 
-_MAX_CHANNELS = 4
-_MAX_TAPS = 8
-_CHANNEL_MULTIPLE = 8  # The fast kernels read 16 bytes at a time.
+_MAX_CHANNELS, _MIN_FILTERS, _MAX_COLUMNS = 4, 64, 8
+_CHANNEL_MULTIPLE = 16
 
 
 def widen_few_channels(network: Network) -> Network:
@@ -24,40 +24,27 @@ def widen_few_channels(network: Network) -> Network:
 
 
 def _has_few_channels(op: Op) -> bool:
-    if op.type != "Conv" or "pads" not in op.attrs or op.attrs.get("group", 1) != 1:
+    if op.type != "Conv" or "pads" not in op.attrs or op.outputs[0].rank != 4:
         return False
     x, kernel, *_ = op.operands()
-    if x.dtype not in (FLOAT16, BFLOAT16) or not kernel.is_fixed:
+    is_plain = {op.attrs.get("group", 1), *op.attrs.get("dilations", ())} == {1}
+    if not is_plain or x.dtype not in (FLOAT16, BFLOAT16) or not kernel.is_fixed:
         return False
-    is_dense = set(op.attrs.get("dilations", [1])) == {1}
-    return (
-        is_dense
-        and (kernel.shape[1] or 0) <= _MAX_CHANNELS
-        and 1 < (kernel.shape[-1] or 0) <= _MAX_TAPS
-    )
+    filters, channels, _rows, columns = (size or 0 for size in kernel.shape)
+    return channels <= _MAX_CHANNELS and filters >= _MIN_FILTERS and 1 < columns <= _MAX_COLUMNS
 
 
 def _widened(net: Builder, op: Op, x: Value, kernel: Value, *bias: Value) -> Value:
-    filters, channels, *window, taps = (size or 0 for size in kernel.shape)
-    *strides, stride = op.attrs["strides"]
-    pads, last = np.reshape(op.attrs["pads"], (2, -1)).tolist(), x.rank - 1
-    x = add_borders(net, x, [*[(0, 0)] * last, (pads[0][-1], pads[1][-1])])
-    shifted = [
-        take_slices(net, x, {last: slice(tap, tap + 1 - taps or None, stride)})
-        for tap in range(taps)
-    ]
-    spare = -taps * channels % _CHANNEL_MULTIPLE
-    x = add_borders(
-        net, net.op("Concat", *shifted, axis=1), [(0, 0), (0, spare), *[(0, 0)] * (last - 1)]
-    )
-    kernel = net.reshape(
-        net.transpose(kernel, [0, last, *range(1, last)]), [filters, -1, *window, 1]
-    )
-    if spare:  # Unlike a Pad, a Concat is folded into the constant.
-        kernel = net.op(
-            "Concat", kernel, np.zeros((filters, spare, *window, 1), kernel.dtype), axis=1
-        )
-    pads = [*pads[0][:-1], 0, *pads[1][:-1], 0]
-    attrs = {"strides": [*strides, 1], "pads": pads}
+    filters, channels, rows, columns = (size or 0 for size in kernel.shape)
+    (down, across), (top, left, bottom, right) = op.attrs.get("strides", (1, 1)), op.attrs["pads"]
+    x = add_borders(net, x, [(0, 0), (0, 0), (0, 0), (left, right)])
+    shifts = (slice(i, i + 1 - columns or None, across) for i in range(columns))
+    x = net.op("Concat", *(take_slices(net, x, {3: shift}) for shift in shifts), axis=1)
+    kernel = net.reshape(net.transpose(kernel, [0, 3, 1, 2]), [filters, -1, rows, 1])
+    if spare := -columns * channels % _CHANNEL_MULTIPLE:
+        x = add_borders(net, x, [(0, 0), (0, spare), (0, 0), (0, 0)])
+        zeros = np.zeros((filters, spare, rows, 1), kernel.dtype)
+        kernel = net.op("Concat", kernel, zeros, axis=1)  # Unlike a Pad, it folds.
+    attrs = {"strides": [down, 1], "pads": [top, 0, bottom, 0]}
     result = Value(net, x.dtype, op.outputs[0].shape)  # ONNX infers none for bfloat16.
     return net.append(replace(op, inputs=[x, kernel, *bias], outputs=[result], attrs=attrs))[0]
