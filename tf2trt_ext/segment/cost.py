@@ -5,16 +5,13 @@ Times are microseconds a call for small tensors, fitted to benchmarks/segment_co
 
 import math
 
-import tensorflow as tf
-
 from tf2trt_ext.graph import BOOKKEEPING_OPS, Graph, Node, Segment
 
-_ENGINE = 70
-_WAIT_FOR_DEVICE = 110  # For an int32 result, which the op hands over in host memory.
+_ENGINE = 76
 _NODE = 11
 _SLOWER_NODES = {
-    ("MatMul", "BatchMatMul", "Einsum"): 43,
-    ("Conv", "DepthwiseConv"): 80,
+    ("MatMul", "BatchMatMul", "Einsum"): 32,
+    ("Conv", "DepthwiseConv"): 71,
     # TensorFlow runs these on the CPU, or step by step.
     ("CombinedNonMaxSuppression", "NonMaxSuppression", "CudnnRNN"): math.inf,
     ("While", "StatelessWhile"): math.inf,
@@ -28,8 +25,7 @@ def why_unprofitable(graph: Graph, segment: Segment) -> str | None:
     # Then the engine costs a call once, not at each cut, and large tensors gain from fusion.
     if len(nodes) >= _FEWEST_NODES_OF_A_WHOLE_GRAPH and _is_whole(graph, nodes):
         return None
-    waits = any(_is_int32_of_floats(graph, graph.nodes[t.node]) for t in segment.outputs)
-    if sum(map(_time_in_tensorflow, nodes)) > _ENGINE + waits * _WAIT_FOR_DEVICE:
+    if sum(map(_time_in_tensorflow, nodes)) > _ENGINE:
         return None
     return "its segment is too small to pay for an engine"
 
@@ -41,9 +37,3 @@ def _time_in_tensorflow(node: Node) -> float:
 def _is_whole(graph: Graph, nodes: list[Node]) -> bool:
     """It stops counting early, or many small segments would take quadratic time."""
     return all(count < len(nodes) for count, _ in enumerate(graph.computing_nodes()))
-
-
-def _is_int32_of_floats(graph: Graph, node: Node) -> bool:
-    reads_floats = any(graph.spec(tensor).dtype.is_floating for tensor in node.inputs)
-    is_size = node.op in ("Shape", "ShapeN", "Size")
-    return reads_floats and not is_size and node.outputs[0].dtype == tf.int32
