@@ -25,7 +25,7 @@ def why_unprofitable(graph: Graph, segment: Segment) -> str | None:
     # Then the engine costs a call once, not at each cut, and large tensors gain from fusion.
     if len(nodes) >= _FEWEST_NODES_OF_A_WHOLE_GRAPH and _is_whole(graph, nodes):
         return None
-    if sum(map(_time_in_tensorflow, nodes)) > _ENGINE:
+    if sum(map(_time_in_tensorflow, nodes)) >= _ENGINE:
         return None
     return "its segment is too small to pay for an engine"
 
