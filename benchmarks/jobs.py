@@ -1,4 +1,7 @@
-"""Runs jobs in processes that prepare side by side. While one measures, the others are stopped."""
+"""Runs jobs in waves of processes, which prepare side by side and then measure one by one.
+
+XLA has measured up to 1.7 times slower where the two phases were mixed.
+"""
 
 import contextlib
 import multiprocessing
@@ -6,8 +9,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from multiprocessing.connection import wait
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -19,36 +22,16 @@ Steps = Iterator[Row | None]
 Job = tuple[Callable[..., Steps], tuple[Any, ...]]
 
 _AT_ONCE = (os.cpu_count() or 1) + 4  # Some only wait for another's files.
-_SETTLING_SECONDS = 0.1  # For the GPU to finish what the stopped processes gave it.
 
 
 def run(jobs: Sequence[Job], patience: float) -> list[Row]:
-    """The rows, in the order of the jobs. What is not done after `patience` seconds is left out."""
-    context, deadline = multiprocessing.get_context("spawn"), time.monotonic() + patience
-    waiting = list(enumerate(jobs))
-    running: dict[Any, tuple[int, BaseProcess]] = {}
-    rows: dict[int, list[Row]] = {}
-    try:
-        while (waiting or running) and (left := deadline - time.monotonic()) > 0:
-            while waiting and len(running) < _AT_ONCE:
-                (index, job), (pipe, far_end) = waiting.pop(0), context.Pipe()
-                running[pipe] = index, context.Process(target=_work, args=(job, far_end))
-                running[pipe][1].start()
-                far_end.close()
-            for pipe in wait(list(running), left):
-                index, process = running[pipe]
-                with contextlib.suppress(EOFError, OSError), _alone(process, running.values()):
-                    pipe.recv()
-                    pipe.send("measure")
-                    rows[index] = pipe.recv()
-                    print(*rows[index], sep="\n", flush=True)
-                _end(running.pop(pipe)[1])
-    finally:
-        for _, process in running.values():
-            _end(process)
-    for index in sorted(set(range(len(jobs))) - set(rows)):
-        print(f"No result from {jobs[index][0].__name__}{jobs[index][1]}.", file=sys.stderr)
-    return [row for index in sorted(rows) for row in rows[index]]
+    """The rows, in the order of the jobs. What is not prepared in `patience` seconds is left out.
+
+    A job may wait for files that an earlier one makes as it prepares.
+    """
+    deadline = time.monotonic() + patience
+    waves = (jobs[start : start + _AT_ONCE] for start in range(0, len(jobs), _AT_ONCE))
+    return [row for wave in waves for row in _run_wave(wave, deadline)]
 
 
 def wait_for(path: Path) -> None:
@@ -57,35 +40,50 @@ def wait_for(path: Path) -> None:
         time.sleep(0.2)
 
 
+def _run_wave(jobs: Sequence[Job], deadline: float) -> Iterator[Row]:
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(_started(job)) for job in jobs]
+        for process, pipe in workers:
+            if not pipe.poll(max(deadline - time.monotonic(), 0)):
+                _end(process)
+        for (function, arguments), (_, pipe) in zip(jobs, workers, strict=True):
+            try:
+                pipe.recv()
+                pipe.send("measure")
+                rows = pipe.recv()
+            except (EOFError, OSError):
+                print(f"No result from {function.__name__}{arguments}.", file=sys.stderr)
+                continue
+            print(*rows, sep="\n", flush=True)
+            yield from rows
+
+
 @contextlib.contextmanager
-def _alone(process: BaseProcess, running: Iterable[tuple[int, BaseProcess]]) -> Iterator[None]:
-    others = [other for _, other in running if other is not process]
+def _started(job: Job) -> Iterator[tuple[BaseProcess, Connection]]:
+    context = multiprocessing.get_context("spawn")
+    pipe, far_end = context.Pipe()
+    process = context.Process(target=_work, args=(job, far_end))
+    process.start()
+    far_end.close()
     try:
-        for other in others:
-            _signal(other, signal.SIGSTOP)
-        time.sleep(_SETTLING_SECONDS)
-        yield
+        yield process, pipe
     finally:
-        for other in others:
-            _signal(other, signal.SIGCONT)
-
-
-def _signal(process: BaseProcess, number: int) -> None:
-    """To its children too. A process that is still starting has no group yet."""
-    for send in (os.kill, os.killpg):
-        with contextlib.suppress(ProcessLookupError):
-            send(process.pid or 0, number)
+        _end(process)
 
 
 def _end(process: BaseProcess) -> None:
-    _signal(process, signal.SIGKILL)
+    """Its children too. A process that is still starting has no group yet."""
+    process.kill()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
     process.join()
 
 
-def _work(job: Job, pipe: Any) -> None:
+def _work(job: Job, pipe: Connection) -> None:
     os.setpgrp()
     steps = job[0](*job[1])
     next(steps)
     pipe.send("ready")
     pipe.recv()
     pipe.send(list(steps))
+    pipe.poll(None)  # Its exit would disturb the next measurement.

@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     results_file.add_option(parser, "latency")
-    parser.add_argument("--patience", type=float, default=1800, help="seconds in all")
+    parser.add_argument("--patience", type=float, default=1800, help="seconds for preparing")
     arguments = parser.parse_args()
     os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # Many processes share the GPU.
 

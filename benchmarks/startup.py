@@ -52,7 +52,6 @@ def export(root: Path) -> Steps:
 
     tf.config.set_visible_devices([], "GPU")
     models.application("ResNet50").export(root / "source")
-    (root / "export_done").touch()
     yield None
 
 
@@ -60,7 +59,6 @@ def convert(root: Path) -> Steps:
     os.environ["TF2TRT_CACHE_DIR"] = str(root / "conversion_cache")
     samples = [_request(batch) for batch in _BATCHES]
     _initialise_gpu()
-    jobs.wait_for(root / "export_done")
     yield None
     times = [time.perf_counter()]
     converter = TrtGraphConverterV2(
@@ -72,7 +70,6 @@ def convert(root: Path) -> Steps:
     times.append(time.perf_counter())
     converter.save(root / "converted")
     times.append(time.perf_counter())
-    (root / "conversion_done").touch()
     seconds = zip(("convert_s", "build_s", "save_s"), np.diff(times).round(2).tolist(), strict=True)
     yield {
         "step": "conversion",
@@ -83,12 +80,11 @@ def convert(root: Path) -> Steps:
     }
 
 
-def load(root: Path, step: str, folder: str, after: str) -> Steps:
+def load(root: Path, step: str, folder: str) -> Steps:
     """The first load of the converted model fills the cache, and the second finds it warm."""
     os.environ["TF2TRT_CACHE_DIR"] = str(root / "serving_cache")
     request = {name: tf.constant(array) for name, array in _request(1).items()}
     _initialise_gpu()
-    jobs.wait_for(root / f"{after}_done")
     yield None
     before, start = _gpu_bytes(), time.perf_counter()
     with fallback_forbidden():
@@ -97,7 +93,6 @@ def load(root: Path, step: str, folder: str, after: str) -> Steps:
         answered = time.perf_counter()
         wait_until_idle()
     idle = time.perf_counter()
-    (root / f"{step}_done").touch()
     device, tensors = np.subtract(_gpu_bytes(), before).tolist()
     yield {
         "step": step,
@@ -112,15 +107,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     results_file.add_option(parser, "startup")
     output = parser.parse_args().output
-    loads = (
-        ("cold", "converted", "conversion"),
-        ("warm", "converted", "cold"),
-        ("unconverted", "source", "export"),
-    )
+    loads = (("cold", "converted"), ("warm", "converted"), ("unconverted", "source"))
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        making: list[jobs.Job] = [(export, (root,)), (convert, (root,))]
-        rows = jobs.run(making + [(load, (root, *step)) for step in loads], 600)
+        steps: list[jobs.Job] = [(export, (root,)), (convert, (root,))]
+        steps += [(load, (root, *step)) for step in loads]
+        rows = [row for step in steps for row in jobs.run([step], 600)]
     results_file.write(output, rows=rows)
 
 
