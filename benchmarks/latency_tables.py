@@ -1,5 +1,10 @@
-"""The results of benchmarks.latency, as tables and as a chart."""
+"""The results of benchmarks.latency, as tables and as a chart.
 
+latency.json is the main run. Further runs, latency_*.json, add other precisions. No figure is
+divided by one from another run.
+"""
+
+import itertools
 import math
 import statistics
 from pathlib import Path
@@ -11,7 +16,6 @@ from tf2trt_ext.precision.policy import TF32_TOLERANCE, TOLERANCES
 Table = list[list[Any]]
 
 OURS, XLA, BARE, TF2ONNX = "tf2trt_ext FP16", "XLA float16", "bare engine", "tf2onnx engine"
-COLUMNS = ("unconverted", "XLA float32", XLA, "tf2trt_ext FP32", OURS, BARE, TF2ONNX)
 HEADLINE_MODELS = ("ResNet50", "EfficientNetV2B0", "BERT-base", "ViT-B16")
 PRECISIONS = ("FP32 without TF32", "FP32", "FP16", "BF16", "INT8", "FP8")
 _LIMITS = {f"tf2trt_ext {mode}": limit for mode, limit in TOLERANCES.items()} | {
@@ -21,8 +25,11 @@ _LIMITS = {f"tf2trt_ext {mode}": limit for mode, limit in TOLERANCES.items()} | 
 
 
 class Timings:
-    def __init__(self) -> None:
-        self.rows = [row for row in results_file.read("latency")["rows"] if "median_ms" in row]
+    def __init__(self, name: str = "latency") -> None:
+        results = results_file.read(name)
+        self.gpu = results["machine"]["gpu"].split()[1]
+        self.accuracies = [row for row in results["rows"] if "accuracy" in row]
+        self.rows = [row for row in results["rows"] if "median_ms" in row]
         cases = ((row["model"], row["batch"]) for row in self.rows if row["model"])
         self.cases = list(dict.fromkeys(cases))
 
@@ -44,10 +51,14 @@ class Timings:
         return self.ms(model, batch, over) / self.ms(model, batch, OURS)
 
 
+def _runs() -> list[Timings]:
+    return [Timings(path.stem) for path in sorted(results_file.FOLDER.glob("latency*.json"))]
+
+
 def _factor(factor: float) -> str:
     if math.isnan(factor):
         return "–"
-    return f"{factor:.1f}x" if factor >= 1.1 else f"{factor:.2f}x{' (slower)' * (factor < 1)}"
+    return f"{factor:.1f}x" if factor >= 2 else f"{factor:.2f}x{' (slower)' * (factor < 1)}"
 
 
 def headline() -> Table:
@@ -62,14 +73,24 @@ def headline() -> Table:
     ]
 
 
-def latency() -> Table:
-    timings = Timings()
-    table: Table = [["Model", "Batch", *COLUMNS]]
+def _side_by_side(timings: Timings, *contenders: str) -> Table:
+    table: Table = [["Model", "Batch", *contenders]]
     for case in timings.cases:
-        rows = (timings.best(*case, contender) for contender in COLUMNS)
+        rows = (timings.best(*case, contender) for contender in contenders)
         cells = [f"{r['median_ms']:.2f} ({r['p99_ms']:.2f})" if r else "–" for r in rows]
         table.append([*case, *cells])
     return table
+
+
+def latency() -> Table:
+    return _side_by_side(Timings(), "unconverted", XLA, OURS, BARE, TF2ONNX)
+
+
+def float32() -> Table:
+    ours = "tf2trt_ext FP32"
+    timings = next(run for run in _runs() if run.best("ResNet50", 1, ours))
+    table = _side_by_side(timings, "unconverted", "XLA float32", ours)
+    return [row for row in table if row[-1] != "–"]
 
 
 def speedups() -> Table:
@@ -98,14 +119,27 @@ def threads() -> Table:
 
 
 def precisions() -> Table:
-    timings = Timings()
-    table: Table = [["Model", "Precision", "Quantised layers", "Error", "Batch 1", "Batch 32"]]
-    for model in ("ResNet50", "BERT-base"):
-        for precision in PRECISIONS:
-            if row := timings.best(model, 32, contender := f"tf2trt_ext {precision}"):
-                times = (f"{timings.ms(model, batch, contender):.2f}" for batch in (1, 32))
-                table.append([model, precision, row["quantised"], f"{row['error']:.1e}", *times])
+    table: Table = [
+        ["Model", "GPU", "Precision", "Quantised layers", "Error", "Batch 1", "Batch 32"]
+        + ["Over FP16, batch 32"]
+    ]
+    for model, timings in itertools.product(("ResNet50", "BERT-base"), _runs()):
+        found = {p: row for p in PRECISIONS if (row := timings.best(model, 32, f"tf2trt_ext {p}"))}
+        if len(found) == 1:
+            continue
+        for precision, row in found.items():
+            times = (f"{timings.ms(model, batch, row['contender']):.2f}" for batch in (1, 32))
+            gain = timings.ms(model, 32, OURS) / row["median_ms"]
+            identity = [model, timings.gpu, precision, row["quantised"]]
+            table.append([*identity, f"{row['error']:.1e}", *times, f"{gain:.2f}x"])
     return table
+
+
+def accuracy() -> Table:
+    rows = next(run.accuracies for run in _runs() if run.accuracies)
+    return [["Precision", "Quantised layers", "Accuracy"]] + [
+        [row["precision"], row.get("quantised", 0), f"{row['accuracy']:.2f}%"] for row in rows
+    ]
 
 
 def draw(path: Path) -> None:

@@ -11,7 +11,6 @@ from benchmarks.latency_tables import Table
 from benchmarks.results_file import FOLDER, read
 
 ROOT = Path(__file__).parents[1]
-_UNMEASURED = "not measured"
 
 
 def machines() -> Table:
@@ -22,13 +21,6 @@ def machines() -> Table:
             runs.setdefault(tuple(machine[key] for key in keys), []).append(f"`{name}`")
     heads = ["Benchmarks", "GPU", "Driver", "Cores", "TensorFlow", "TensorRT", "cuBLAS", "cuDNN"]
     return [heads] + [[", ".join(names), *machine] for machine, names in runs.items()]
-
-
-def accuracy() -> Table:
-    rows = (row for row in read("latency")["rows"] if "accuracy" in row)
-    return [["Precision", "Quantised layers", "Accuracy"]] + [
-        [row["precision"], row.get("quantised", 0), f"{row['accuracy']:.2f}%"] for row in rows
-    ]
 
 
 def nms() -> Table:
@@ -69,7 +61,7 @@ def soak() -> Table:
         ["replays of CUDA graphs", f"{load['graph_calls']:,}"],
     ]
     for side in ("host", "GPU"):
-        sizes = str(memory[f"{side.lower()}_mb"])[1:-1] if memory else _UNMEASURED
+        sizes = str(memory[f"{side.lower()}_mb"])[1:-1]
         table.append([f"{side} memory after each tenth of the loads, MiB", sizes])
     return table
 
@@ -92,11 +84,7 @@ def _markdown(table: Table) -> list[str]:
 def filled(page: str) -> str:
     def table(match: re.Match[str]) -> str:
         make = getattr(latency_tables, match[1], None) or globals()[match[1]]
-        try:
-            lines = _markdown(make())
-        except FileNotFoundError:
-            lines = [f"This is {_UNMEASURED} yet."]
-        return "\n".join([f"<!-- table: {match[1]} -->", *lines, "<!-- end -->"])
+        return "\n".join([f"<!-- table: {match[1]} -->", *_markdown(make()), "<!-- end -->"])
 
     return re.sub(r"<!-- table: (\w+) -->.*?<!-- end -->", table, page, flags=re.S)
 
