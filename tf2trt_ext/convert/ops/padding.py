@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tf2trt_ext.convert.builder import Builder
 from tf2trt_ext.convert.dtypes import BOOL, INT32
 from tf2trt_ext.convert.network import Size, Value
@@ -28,6 +30,14 @@ def add_borders(
     result = net.op("Pad", x, pads, *([] if value is None else [value]), rank=x.rank)
     totals = (n + before + after for n, (before, after) in zip(net.sizes(x), borders, strict=True))
     return net.refine(result, known_sizes(totals))
+
+
+def append_zeros(net: Builder, kernel: Value, axis: int, count: int) -> Value:
+    """Unlike a Pad, a Concat is folded into a constant kernel."""
+    if not count:
+        return kernel
+    shape = [count if i == axis else size or 0 for i, size in enumerate(kernel.shape)]
+    return net.op("Concat", kernel, np.zeros(shape, kernel.dtype), axis=axis)
 
 
 @register_converter("Pad", "PadV2", limits=_LIMITS, keeps_range=True)

@@ -6,12 +6,10 @@ long. With 32 filters it picks a fast one.
 
 from dataclasses import replace
 
-import numpy as np
-
 from tf2trt_ext.convert.builder import Builder
 from tf2trt_ext.convert.dtypes import BFLOAT16, FLOAT16
 from tf2trt_ext.convert.network import Network, Op, Value
-from tf2trt_ext.convert.ops.padding import add_borders
+from tf2trt_ext.convert.ops.padding import add_borders, append_zeros
 from tf2trt_ext.convert.ops.slicing import take_slices
 from tf2trt_ext.convert.passes.rewriter import replace_ops
 
@@ -43,8 +41,7 @@ def _widened(net: Builder, op: Op, x: Value, kernel: Value, *bias: Value) -> Val
     kernel = net.reshape(net.transpose(kernel, [0, 3, 1, 2]), [filters, -1, rows, 1])
     if spare := -columns * channels % _CHANNEL_MULTIPLE:
         x = add_borders(net, x, [(0, 0), (0, spare), (0, 0), (0, 0)])
-        zeros = np.zeros((filters, spare, rows, 1), kernel.dtype)
-        kernel = net.op("Concat", kernel, zeros, axis=1)  # Unlike a Pad, it folds.
+        kernel = append_zeros(net, kernel, 1, spare)
     attrs = {"strides": [down, 1], "pads": [top, 0, bottom, 0]}
     result = Value(net, x.dtype, op.outputs[0].shape)  # ONNX infers none for bfloat16.
     return net.append(replace(op, inputs=[x, kernel, *bias], outputs=[result], attrs=attrs))[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from tf2trt_ext.convert.builder import Builder
 from tf2trt_ext.convert.network import Network, Op, Value
-from tf2trt_ext.convert.ops.padding import add_borders
+from tf2trt_ext.convert.ops.padding import add_borders, append_zeros
 from tf2trt_ext.convert.ops.slicing import take_slices
 from tf2trt_ext.convert.passes.rewriter import replace_ops
 
@@ -42,7 +42,9 @@ def _makes_tiles(op: Op, kernel: Value) -> bool:
 
 def _cropped(net: Builder, op: Op, x: Value, kernel: Value) -> Value:
     gaps = np.maximum(op.attrs["strides"] - _taps(kernel), 0)
-    filled = _with_zeros(net, kernel, gaps.tolist())
+    filled = kernel
+    for axis, gap in enumerate(gaps.tolist(), 2):
+        filled = append_zeros(net, filled, axis, gap)
     if _makes_tiles(op, kernel):
         y = _tiles(net, x, filled)
     else:
@@ -58,15 +60,6 @@ def _cropped(net: Builder, op: Op, x: Value, kernel: Value) -> Value:
         if first or last > 0
     }
     return take_slices(net, y, crops) if crops else y
-
-
-def _with_zeros(net: Builder, kernel: Value, gaps: list[int]) -> Value:
-    """Unlike a Pad, a Concat is folded into the constant."""
-    for axis, gap in enumerate(gaps, 2):
-        if gap:
-            shape = [gap if i == axis else size or 0 for i, size in enumerate(kernel.shape)]
-            kernel = net.op("Concat", kernel, np.zeros(shape, kernel.dtype), axis=axis)
-    return kernel
 
 
 def _tiles(net: Builder, x: Value, kernel: Value) -> Value:
