@@ -33,7 +33,7 @@ def truth(net: Builder, condition: Value) -> Value:
     "If",
     "StatelessIf",
     limits="a scalar condition; both branches convert, and give equal shapes; "
-    "with a product of varying size, both run",
+    "with a product or a pooling of varying size, both run, so no loop in them has a condition",
     keeps_range=True,
 )
 def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> list[Any]:
