@@ -22,16 +22,19 @@ class BareEngine:
         self.outputs = [name for name in names if name not in self.inputs]
 
     def prepare(self, arrays: Sequence[np.ndarray], profile: int) -> "Replay":
+        if len(arrays) < len(self.inputs):  # The profile's twin of engine/shortcut.py.
+            arrays = [*arrays, np.empty((0, 0), np.float32)]
+            profile += self.engine.num_optimization_profiles // 2
         stream = cupy.cuda.Stream(non_blocking=True)
-        context, support = self._contexts.create(specialised=True)
+        context, support = self._contexts.create(True, profile, stream.ptr)
         self._supports.append(support)
-        context.set_optimization_profile_async(profile, stream.ptr)
         tensors = dict(zip(self.inputs, map(cupy.asarray, arrays), strict=True))
         for name, tensor in tensors.items():
             context.set_input_shape(name, tensor.shape)
         for name in self.outputs:
             dtype = self._trt.nptype(self.engine.get_tensor_dtype(name))
             tensors[name] = cupy.empty(tuple(context.get_tensor_shape(name)), dtype)
+        tensors = {name: x if x.size else cupy.empty(1) for name, x in tensors.items()}  # Not null.
         for name, tensor in tensors.items():
             context.set_tensor_address(name, tensor.data.ptr)
         size = self.engine.get_device_memory_size_for_profile_v2(profile)
@@ -56,7 +59,8 @@ class Replay:
 
     def __call__(self) -> None:
         if self._graph is None:
-            self.context.execute_async_v3(self.stream.ptr)
+            if not self.context.execute_async_v3(self.stream.ptr):
+                raise RuntimeError("TensorRT could not enqueue the bare engine")
         else:
             self._graph.launch(self.stream)
 

@@ -41,6 +41,7 @@ class Section:
     NETWORK: ClassVar[Section]
     PLAN: ClassVar[Section]
     KERNELS: ClassVar[Section]
+    OPEN_LOOPS: ClassVar[Section]
 
 class EngineFile:
     def __init__(self, data: bytes, /) -> None: ...

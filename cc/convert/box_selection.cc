@@ -84,7 +84,7 @@ class Selector {
       return LaterRound(Max(first.keys, now[0]), now[1]);
     };
     // A later round selects at least one pair of each image that has any left.
-    const Value later = net_.While(first.goes_on, rules_.total, {empty, live}, step)[0];
+    const Value later = net_.SeldomWhile(first.goes_on, rules_.total, {empty, live}, step)[0];
     const Value slots = Max(first.keys, later);
     const Value is_valid = slots > kNoKey, keys = Max(slots, 0);
     return {is_valid, Where(is_valid, ScoreOf(keys), 0), ClassOf(keys), IndexOf(keys),

@@ -63,9 +63,9 @@ class Builder {
   virtual Value Refine(Value x, const Sizes& sizes) = 0;
 
   // Runs `step` if `starts`, and again while it goes on. Returns the last state, whose shapes
-  // must not change.
-  virtual Values While(Value starts, int64_t most_steps, const Values& state,
-                       const std::function<Step(const Values&)>& step) = 0;
+  // must not change. For a loop that seldom starts: a request that needs it may be run again.
+  virtual Values SeldomWhile(Value starts, int64_t most_steps, const Values& state,
+                             const std::function<Step(const Values&)>& step) = 0;
 
   virtual DType TypeOf(Value x) = 0;
   virtual StaticShape StaticShapeOf(Value x) = 0;

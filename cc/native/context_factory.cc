@@ -39,7 +39,8 @@ std::string SavedKernels(const EngineFile& file) try {
 ContextFactory::ContextFactory(nvinfer1::ICudaEngine& engine, const EngineFile& file)
     : engine_(engine), kernels_(SavedKernels(file)) {}
 
-std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels kernels) {
+std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels kernels, size_t profile,
+                                                                    cudaStream_t stream) {
   // Two contexts that share a cache crash when they run at once, so each gets a copy of its own.
   struct Parts {
     std::unique_ptr<nvinfer1::IRuntimeCache> cache;
@@ -55,6 +56,8 @@ std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels kern
   if (!kernels_.empty() && !cache->deserialize(kernels_.data(), kernels_.size())) cache->reset();
   config->setRuntimeCache(*cache);
   context.reset(engine_.createExecutionContext(config.get()));
+  if (!context || !context->setOptimizationProfileAsync(profile, stream)) return nullptr;
+  // Only now, as it is the choice of a profile that compiles its kernels.
   if (const std::unique_ptr<nvinfer1::IHostMemory> compiled{cache->serialize()}) {
     kernels_.assign(static_cast<const char*>(compiled->data()), compiled->size());
   }
@@ -68,8 +71,12 @@ bool KernelsRaceOn(int compute_capability) { return compute_capability == 90; }
 ContextFactory::ContextFactory(nvinfer1::ICudaEngine& engine, const EngineFile&)
     : engine_(engine) {}
 
-std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels) {
-  return std::unique_ptr<nvinfer1::IExecutionContext>(engine_.createExecutionContext(kUserManaged));
+std::shared_ptr<nvinfer1::IExecutionContext> ContextFactory::Create(Kernels, size_t profile,
+                                                                    cudaStream_t stream) {
+  std::unique_ptr<nvinfer1::IExecutionContext> context(
+      engine_.createExecutionContext(kUserManaged));
+  if (!context || !context->setOptimizationProfileAsync(profile, stream)) return nullptr;
+  return context;
 }
 
 bool KernelsRaceOn(int) { return false; }

@@ -16,7 +16,8 @@ class ContextFactory {
   ContextFactory(nvinfer1::ICudaEngine& engine, const EngineFile& file);
 
   // Null if TensorRT fails.
-  std::shared_ptr<nvinfer1::IExecutionContext> Create(Kernels kernels);
+  std::shared_ptr<nvinfer1::IExecutionContext> Create(Kernels kernels, size_t profile,
+                                                      cudaStream_t stream);
 
  private:
   nvinfer1::ICudaEngine& engine_;

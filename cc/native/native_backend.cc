@@ -145,9 +145,8 @@ class NativeEngine : public Engine {
 
   std::unique_ptr<Context> CreateContext(size_t profile, Kernels kernels, Stream stream) override {
     const ErrorTrap trap;
-    auto context = contexts_.Create(kernels);
-    if (!context ||
-        !context->setOptimizationProfileAsync(profile, static_cast<cudaStream_t>(stream))) {
+    auto context = contexts_.Create(kernels, profile, static_cast<cudaStream_t>(stream));
+    if (!context) {
       trap.Throw(
           "TensorRT cannot create a context. If TensorFlow has taken all GPU memory, set "
           "TF_FORCE_GPU_ALLOW_GROWTH=true");

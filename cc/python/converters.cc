@@ -69,13 +69,15 @@ class PythonBuilder : public Builder {
     return Call("refine", Object(x), shape);
   }
 
-  Values While(Value starts, int64_t most_steps, const Values& state,
-               const std::function<Step(const Values&)>& step) override {
+  Values SeldomWhile(Value starts, int64_t most_steps, const Values& state,
+                     const std::function<Step(const Values&)>& step) override {
     const py::cpp_function body([&](const py::object& /*index*/, const py::object& current) {
       const Step next = step(Adopt(current));
       return py::make_tuple(Object(next.goes_on), List(next.state), py::list());
     });
     const py::tuple last = net_.attr("loop")(most_steps, Object(starts), List(state), body);
+    last[0][py::int_(0)].attr("producer").attr("note") =
+        py::module_::import("tf2trt_ext.convert.op_kinds").attr("SELDOM_RUNS");
     return Adopt(last[0]);
   }
 

@@ -17,7 +17,8 @@ void BindEngineFile(py::module_& module) {
       .value("DESCRIPTION", Section::kDescription)
       .value("NETWORK", Section::kNetwork)
       .value("PLAN", Section::kPlan)
-      .value("KERNELS", Section::kKernels);
+      .value("KERNELS", Section::kKernels)
+      .value("OPEN_LOOPS", Section::kOpenLoops);
 
   py::class_<EngineFile>(module, "EngineFile")
       .def(py::init(

@@ -51,6 +51,11 @@ struct GraphKey {
   }
 };
 
+// Runs a new context once on zeros, since its first run compiles kernels that no request should
+// wait for. A failure is left for a request to meet.
+void Rehearse(const std::shared_ptr<Engine>& engine, const std::shared_ptr<Context>& context,
+              const Sample& sample, const std::shared_ptr<Device>& device);
+
 // Compiles kernels for one shape, and captures them as a CUDA graph if the engine allows. This
 // takes seconds, and leaves the device's stream free meanwhile. Null if the network cannot take the
 // shape.

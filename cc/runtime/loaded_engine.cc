@@ -5,6 +5,7 @@
 
 #include "cc/runtime/background.h"
 #include "cc/runtime/log.h"
+#include "cc/runtime/shortcut.h"
 
 namespace tf2trt {
 namespace {
@@ -25,28 +26,37 @@ size_t WidestAround(const std::vector<Profile>& profiles, size_t inner) {
 }  // namespace
 
 LoadedEngine::LoadedEngine(std::shared_ptr<Engine> engine, TrtShapeOptimizationProfile profiles,
-                           std::shared_ptr<Device> device, std::set<size_t> resident_inputs)
+                           std::shared_ptr<Device> device, std::set<size_t> resident_inputs,
+                           bool has_open_loop)
     : engine_(std::move(engine)),
       profiles_(std::move(profiles)),
       device_(std::move(device)),
       resident_inputs_(std::move(resident_inputs)) {
-  if (engine_->inputs.size() != profiles_.signature().size()) {
+  has_shortcut_ = engine_->inputs.size() > profiles_.signature().size();
+  if (engine_->inputs.size() != profiles_.signature().size() + has_shortcut_) {
     throw std::runtime_error("the engine and its profiles have different inputs");
   }
-  const Stream stream = device_ ? device_->stream() : nullptr;
+  const auto on_device = [](const Binding& b) { return b.location == Location::kDevice; };
+  can_specialise_ =
+      !has_open_loop && std::any_of(engine_->outputs.begin(), engine_->outputs.end(), on_device);
   std::map<size_t, std::shared_ptr<Executor>> made;
   for (size_t i = 0; i < profiles_.profiles().size(); ++i) {
     // A context takes seconds to compile, so a profile within another borrows that one's.
     const size_t widest = WidestAround(profiles_.profiles(), i);
-    if (!made[widest]) {
-      auto context = engine_->CreateContext(widest, Kernels::kGeneric, stream);
-      made[widest] = std::make_shared<Enqueuer>(
-          engine_, ShareReleasable(std::move(context), device_), device_);
-    }
+    if (!made[widest]) made[widest] = MakeGeneric(widest);
     generic_.push_back(made[widest]);
   }
-  const auto on_device = [](const Binding& b) { return b.location == Location::kDevice; };
-  can_specialise_ = std::any_of(engine_->outputs.begin(), engine_->outputs.end(), on_device);
+}
+
+std::shared_ptr<Executor> LoadedEngine::MakeGeneric(size_t profile) {
+  const Stream stream = device_ ? device_->stream() : nullptr;
+  const std::shared_ptr<Context> context =
+      ShareReleasable(engine_->CreateContext(profile, Kernels::kGeneric, stream), device_);
+  if (can_specialise_ && resident_inputs_.empty()) {
+    const Sample& usual = profiles_.profiles()[profile].opt;
+    Rehearse(engine_, context, has_shortcut_ ? With(Loops::kRun, usual) : usual, device_);
+  }
+  return std::make_shared<Enqueuer>(engine_, context, device_);
 }
 
 void LoadedEngine::SpecialiseForSamples() {
@@ -55,13 +65,40 @@ void LoadedEngine::SpecialiseForSamples() {
   for (const Sample& sample : profiles_.samples()) {
     if (specialised_.size() >= kMaxSamplesSpecialisedAtLoad) break;
     if (const auto profile = profiles_.Match(sample)) {
-      StartSpecialising({sample, std::vector<void*>(sample.size())}, *profile);
+      const Sample whole = has_shortcut_ ? With(Loops::kLeftOut, sample) : sample;
+      StartSpecialising({whole, std::vector<void*>(whole.size())},
+                        has_shortcut_ ? TwinOf(*profile) : *profile);
     }
   }
 }
 
-std::shared_ptr<Executor> LoadedEngine::ExecutorFor(const Request& request, size_t profile) {
-  if (!can_specialise_) return generic_[profile];
+std::shared_ptr<Executor> LoadedEngine::Run(const Request& request, size_t profile) {
+  if (has_shortcut_) return RunByShortcut(request, profile);
+  std::shared_ptr<Executor> executor = SpecialisedFor(request, profile);
+  if (!executor) executor = generic_[profile];
+  return executor->Run(request) ? executor : nullptr;
+}
+
+std::shared_ptr<Executor> LoadedEngine::RunByShortcut(const Request& request, size_t profile) {
+  const size_t last_output = engine_->outputs.size() - 1;
+  bool needs_loop = last_needed_loop_;
+  if (!needs_loop) {
+    const Request quick = With(Loops::kLeftOut, request, last_output, &needs_loop);
+    if (const std::shared_ptr<Executor> executor = SpecialisedFor(quick, TwinOf(profile))) {
+      if (!executor->Run(quick)) return nullptr;
+      if (!needs_loop) return executor;
+    }
+  }
+  const Request whole = With(Loops::kRun, request, last_output, &needs_loop);
+  std::shared_ptr<Executor> executor = needs_loop ? SpecialisedFor(whole, profile) : nullptr;
+  if (!executor) executor = generic_[profile];
+  if (!executor->Run(whole)) return nullptr;
+  last_needed_loop_ = needs_loop;
+  return executor;
+}
+
+std::shared_ptr<Executor> LoadedEngine::SpecialisedFor(const Request& request, size_t profile) {
+  if (!can_specialise_) return nullptr;
   const GraphKey key = KeyOf(request);
   std::lock_guard lock(mutex_);
   ++requests_;
@@ -74,7 +111,7 @@ std::shared_ptr<Executor> LoadedEngine::ExecutorFor(const Request& request, size
     if (seen_once_.size() >= kMaxRemembered) seen_once_.clear();
     if (!seen_once_.insert(key).second && MakeRoom()) StartSpecialising(key, profile);
   }
-  return generic_[profile];
+  return nullptr;
 }
 
 GraphKey LoadedEngine::KeyOf(const Request& request) const {

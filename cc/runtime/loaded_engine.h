@@ -1,6 +1,7 @@
 // An engine with its profiles, and with specialised executors for the shapes that it meets often.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -21,14 +22,17 @@ class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
   // a spread of shapes would keep the compiler busy for ever.
   static constexpr uint64_t kProtectedRequests = 1000;
 
-  // Creates generic contexts that cover all profiles. `device` is null on a CPU.
+  // Creates generic contexts that cover all profiles. `device` is null on a CPU. Kernels are
+  // compiled by a run on zeros, so a network with an open loop, which might not end, gets none.
   LoadedEngine(std::shared_ptr<Engine> engine, TrtShapeOptimizationProfile profiles,
-               std::shared_ptr<Device> device, std::set<size_t> resident_inputs);
+               std::shared_ptr<Device> device, std::set<size_t> resident_inputs,
+               bool has_open_loop);
 
   // Starts to specialise for the samples of the build, which are the likeliest requests.
   void SpecialiseForSamples();
-  // The fastest executor that is ready for a request in the given profile.
-  std::shared_ptr<Executor> ExecutorFor(const Request& request, size_t profile);
+  // Answers a request in the given profile with the fastest executor that is ready, and returns
+  // that. Null if the network cannot take the request's shapes.
+  std::shared_ptr<Executor> Run(const Request& request, size_t profile);
 
   const TrtShapeOptimizationProfile& profiles() const { return profiles_; }
   const Engine& engine() const { return *engine_; }
@@ -42,6 +46,11 @@ class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
     uint64_t retry_at = 0;  // The request at which to try again, if the GPU was full.
   };
 
+  std::shared_ptr<Executor> MakeGeneric(size_t profile);
+  std::shared_ptr<Executor> RunByShortcut(const Request& request, size_t profile);
+  size_t TwinOf(size_t profile) const { return profiles_.profiles().size() + profile; }
+  // Null if there is none yet. Asking is what has one made.
+  std::shared_ptr<Executor> SpecialisedFor(const Request& request, size_t profile);
   GraphKey KeyOf(const Request& request) const;
   bool MakeRoom();
   void StartSpecialising(const GraphKey& key, size_t profile);
@@ -52,6 +61,8 @@ class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
   const std::set<size_t> resident_inputs_;
   std::vector<std::shared_ptr<Executor>> generic_;  // One for each profile.
   bool can_specialise_ = false;
+  bool has_shortcut_ = false;
+  std::atomic<bool> last_needed_loop_ = false;  // A guess at the next. No answer depends on it.
 
   mutable std::mutex mutex_;
   std::map<GraphKey, Entry> specialised_;

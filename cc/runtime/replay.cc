@@ -117,6 +117,14 @@ class Replay : public Executor, public Releasable {
 
 }  // namespace
 
+void Rehearse(const std::shared_ptr<Engine>& engine, const std::shared_ptr<Context>& context,
+              const Sample& sample, const std::shared_ptr<Device>& device) try {
+  Replay(engine, context, device)
+      .WarmUp({sample, std::vector<void*>(sample.size())}, device->stream());
+  engine->SaveKernels();
+} catch (const std::runtime_error&) {
+}
+
 std::shared_ptr<Executor> Specialise(const std::shared_ptr<Engine>& engine, size_t profile,
                                      const GraphKey& key, const std::shared_ptr<Device>& device) {
   device->MakeCurrent();

@@ -85,7 +85,8 @@ std::shared_ptr<LoadedEngine> Segment::LoadEngine(const std::string& plan,
   if (device) device->MakeCurrent();
   auto engine = ShareReleasable(backend_->Load(*blueprint_, plan), device);
   auto loaded = std::make_shared<LoadedEngine>(std::move(engine), std::move(profiles), device,
-                                               options_.resident_inputs);
+                                               options_.resident_inputs,
+                                               blueprint_->file.Has(Section::kOpenLoops));
   loaded->SpecialiseForSamples();
   return loaded;
 }
@@ -141,8 +142,8 @@ std::optional<Segment::Choice> Segment::Choose(const Sample& sample) {
 }
 
 std::optional<Miss> Segment::Execute(const Request& request, const Choice& choice) try {
-  const auto executor = choice.engine->ExecutorFor(request, choice.profile);
-  if (!executor->Run(request)) return kInvalidShapes;
+  const auto executor = choice.engine->Run(request, choice.profile);
+  if (!executor) return kInvalidShapes;
   std::lock_guard lock(mutex_);
   ++stats_.engine_calls;
   stats_.graph_calls += executor->is_graph();

@@ -48,6 +48,38 @@ TEST(SamplesAreSpecialisedAsTheModelLoads) {
   CHECK(RunsAsGraph(*segment, {64, 99}));
 }
 
+TEST(TheGenericContextHasRunBeforeTheFirstRequest) {
+  Rig rig;
+  rig.backend->is_capturable = false;
+  const auto segment = rig.LoadWideRange();
+  CHECK(rig.backend->enqueues == 1 + rig.backend->specialised_contexts);
+}
+
+TEST(AnOpenLoopRunsOnlyOnRequests) {
+  Rig rig;
+  rig.has_open_loop = true;
+  const auto segment = rig.LoadWideRange();
+  Teach(*segment, {64, 99});
+  CHECK(rig.backend->enqueues == 2 && rig.backend->specialised_contexts == 0);
+}
+
+TEST(AShortcutAnswersOnlyRequestsThatNeedNoLoop) {
+  Rig rig;
+  const auto profiles = RotationProfiles({Rotation(1, 0), Rotation(64, 99)});
+  const auto segment = rig.Load(profiles, kPlanWithShortcut);
+  WaitForBackground();
+  CHECK(RunsAsGraph(*segment, {1, 0}));
+  CHECK(!RunsAsGraph(*segment, {64, 99}));  // The graph's answer is dropped.
+  CHECK(!RunsAsGraph(*segment, {1, 0}));    // After a hard request, the shortcut is not tried.
+  CHECK(RunsAsGraph(*segment, {1, 0}));
+  for (int pass = 0; pass < 2; ++pass) {
+    InThreads([&](int thread) {
+      for (int i = 0; i < 100; ++i) CHECK(Ask(*segment, {8, (i + thread) / 3 % 4}) == "");
+    });
+    WaitForBackground();
+  }
+}
+
 TEST(KernelsAreKeptApartOnlyWhereTheyRace) {
   for (const bool races : {false, true}) {
     Rig rig;

@@ -32,8 +32,12 @@ class Counted : public Interface {
 // Its state is unguarded, as a real context's is.
 class FakeContext : public Counted<Context> {
  public:
-  FakeContext(FakeBackend& backend, std::atomic<int>& siblings)
-      : Counted(backend.live_contexts), backend_(backend), siblings_(siblings) {
+  FakeContext(FakeBackend& backend, std::atomic<int>& siblings, size_t profile, bool has_shortcut)
+      : Counted(backend.live_contexts),
+        backend_(backend),
+        siblings_(siblings),
+        has_shortcut_(has_shortcut),
+        is_twin_(has_shortcut && profile > 0) {
     ++siblings_;
   }
   ~FakeContext() override { --siblings_; }
@@ -44,7 +48,9 @@ class FakeContext : public Counted<Context> {
     x_ = static_cast<const int32_t*>(inputs[0]);
     shift_ = static_cast<const int32_t*>(inputs[1]);
     if (!IsValid(*shift_)) return std::nullopt;
-    return Prepared{{{length_}, {}}, length_ * sizeof(int32_t)};
+    if (!has_shortcut_) return Prepared{{{length_}, {}}, length_ * sizeof(int32_t)};
+    CHECK(dims[2] == (Dims{!is_twin_, 0}));
+    return Prepared{{{length_}, {}, {}}, length_ * sizeof(int32_t)};
   }
 
   void Enqueue(const std::vector<void*>& outputs, void* scratch, size_t scratch_bytes,
@@ -54,33 +60,42 @@ class FakeContext : public Counted<Context> {
     CHECK(reinterpret_cast<uintptr_t>(scratch) % kScratchAlignment == 0);
     auto *held = static_cast<int32_t*>(scratch), *y = static_cast<int32_t*>(outputs[0]);
     Submit(stream, [x = x_, n = length_, held] { std::copy_n(x, n, held); });
-    Submit(stream, [n = length_, shift = *shift_, held, y] {
+    ++backend_.enqueues;
+    const bool needs_loop = *shift_ % 2;
+    if (has_shortcut_)
+      Submit(stream, [needs_loop, to = outputs[2]] { *static_cast<bool*>(to) = needs_loop; });
+    Submit(stream, [n = length_, shift = *shift_ - (is_twin_ && needs_loop), held, y] {
       for (int64_t i = 0; i < n; ++i) y[i] = held[(i + shift) % n];
     });
     *static_cast<int64_t*>(outputs[1]) = length_;
   }
 
-  bool CanCapture(Stream) override { return backend_.is_capturable; }
+  bool CanCapture(Stream) override { return backend_.is_capturable && is_twin_ == has_shortcut_; }
   void PreventOverlap() override { ++backend_.contexts_without_overlap; }
 
  private:
   FakeBackend& backend_;
   std::atomic<int>& siblings_;
+  const bool has_shortcut_, is_twin_;  // The tests give such an engine one profile.
   int64_t length_ = 0;
   const int32_t *x_ = nullptr, *shift_ = nullptr;
 };
 
 class FakeEngine : public Counted<Engine> {
  public:
-  explicit FakeEngine(FakeBackend& backend) : Counted(backend.live_engines), backend_(backend) {
+  FakeEngine(FakeBackend& backend, bool has_shortcut)
+      : Counted(backend.live_engines), backend_(backend) {
     inputs = {{Location::kDevice, sizeof(int32_t)}, {Location::kHost, sizeof(int32_t)}};
     outputs = {{Location::kDevice, sizeof(int32_t)}, {Location::kHost, sizeof(int64_t)}};
+    if (!has_shortcut) return;
+    inputs.push_back({Location::kDevice, sizeof(float)});
+    outputs.push_back({Location::kDevice, sizeof(bool)});
   }
   ~FakeEngine() override { CHECK(contexts_ == 0); }  // TensorRT requires this order.
 
-  std::unique_ptr<Context> CreateContext(size_t, Kernels kernels, Stream) override {
+  std::unique_ptr<Context> CreateContext(size_t profile, Kernels kernels, Stream) override {
     backend_.specialised_contexts += kernels == Kernels::kSpecialised;
-    return std::make_unique<FakeContext>(backend_, contexts_);
+    return std::make_unique<FakeContext>(backend_, contexts_, profile, inputs.size() > 2);
   }
 
   bool RacesOn(int capability) override { return capability == backend_.racing_capability; }
@@ -103,8 +118,8 @@ TrtShapeOptimizationProfile RotationProfiles(const std::vector<Sample>& samples,
 }
 
 std::unique_ptr<Engine> FakeBackend::Load(const Blueprint&, const std::string& plan) {
-  if (plan != kPlan) throw std::runtime_error("it is for another GPU");
-  return std::make_unique<FakeEngine>(*this);
+  if (plan != kPlan && plan != kPlanWithShortcut) throw std::runtime_error("it is for another GPU");
+  return std::make_unique<FakeEngine>(*this, plan == kPlanWithShortcut);
 }
 
 std::optional<Built> FakeBackend::Build(const Blueprint&, const std::string& serialised) {

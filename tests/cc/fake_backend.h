@@ -13,6 +13,8 @@ namespace tf2trt::test {
 // The network cannot take a shift that ends in these digits.
 inline constexpr int64_t kInvalidShift = 77;
 inline constexpr char kPlan[] = "a fake plan";
+// Its engine has a shortcut, which answers wrongly if the shift is odd.
+inline constexpr char kPlanWithShortcut[] = "a fake plan with twins";
 
 Sample Rotation(int64_t length, int64_t shift);
 TrtShapeOptimizationProfile RotationProfiles(const std::vector<Sample>& samples,
@@ -28,7 +30,7 @@ class FakeBackend : public Backend {
   std::function<void()> before_build = [] {};
   std::atomic<bool> builds_engines = true, is_capturable = true, fails_enqueues = false;
   std::atomic<int> build_calls = 0, live_engines = 0, live_contexts = 0, specialised_contexts = 0;
-  std::atomic<int> racing_capability = 0, contexts_without_overlap = 0;
+  std::atomic<int> racing_capability = 0, contexts_without_overlap = 0, enqueues = 0;
 };
 
 }  // namespace tf2trt::test

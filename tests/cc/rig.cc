@@ -71,6 +71,7 @@ std::shared_ptr<Segment> Rig::Load(const TrtShapeOptimizationProfile& profiles,
   std::map<Section, std::string_view> sections = {{Section::kProfiles, serialised}};
   if (!plan.empty()) sections[Section::kPlan] = plan;
   if (keeps_network) sections[Section::kNetwork] = "a fake network";
+  if (has_open_loop) sections[Section::kOpenLoops] = "a loop";
   return LoadFile(EngineFile::Write(sections));
 }
 

@@ -50,7 +50,7 @@ struct Rig {
   const std::shared_ptr<FakeBackend> backend = std::make_shared<FakeBackend>();
   BackendFactory make_backend = [this] { return backend; };
   SegmentOptions options{"rotation", 1, {}, device};
-  bool keeps_network = true;
+  bool keeps_network = true, has_open_loop = false;
 };
 
 }  // namespace tf2trt::test

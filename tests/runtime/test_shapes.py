@@ -184,3 +184,15 @@ def test_the_fallback_places_a_cpu_only_op(tmp_path):
     specs = [floats("boxes", 1, None, 1, 4), floats("scores", 1, None, 3)]
     served = Served.of(tmp_path, function, specs, [request(9)])
     assert served.routes(request(9), request(20)) == [ENGINE, FALLBACK]
+
+
+@pytest.mark.engine
+def test_a_loop_that_would_not_end_on_zeros_or_ones(tmp_path):
+    def squares(x):
+        return {"y": tf.while_loop(lambda x: tf.reduce_max(x) < 99, lambda x: [x * x], [x])[0]}
+
+    requests = [{"x": np.full((size, 3), 1.5, np.float32)} for size in (1, 4, 2, 2)]
+    with fallback_forbidden():
+        served = Served.of(tmp_path, squares, [floats("x", None, 3)], requests[:2])
+        assert served.routes(*requests) == ["engine"] * 4
+        wait_until_idle()

@@ -68,7 +68,7 @@ class _Exporter:
         inputs = ["" if value is None else self.name(value) for value in op.inputs]
         outputs = [self.name(value) for value in op.outputs]
         label = f"{op.source}#{self.number()}"
-        node = helper.make_node(op.type, inputs, outputs, label, domain=op.domain or None)
+        node = helper.make_node(op.type, inputs, outputs, label, op.note, op.domain or None)
         for key, value in sorted(op.attrs.items()):
             if isinstance(value, Network):
                 value = self.graph(value, [f"v{self.number()}" for _ in value.outputs])

@@ -129,6 +129,7 @@ class Op:
     attrs: dict[str, Any]
     source: str  # The TensorFlow node that it came from.
     domain: str = ""
+    note: str = ""  # The doc_string of its ONNX node.
 
     @property
     def subnetworks(self) -> list[Network]:

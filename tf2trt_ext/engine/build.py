@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tf2trt_ext import _core
-from tf2trt_ext.engine import builder_process, cache, plugins, tensorrt_api
+from tf2trt_ext.engine import builder_process, cache, plugins, shortcut, tensorrt_api
 from tf2trt_ext.engine.recipe import Recipe
 from tf2trt_ext.engine.reference import ReferenceSession
 
@@ -66,7 +66,7 @@ def build(
 
 
 def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
-    corners = profiles.profiles
+    recipe, corners = shortcut.with_shortcut(recipe, profiles.profiles)
     # A data-centre plan is tuned for one GPU, and a plugin's code is no part of the key.
     is_portable = tensorrt_api.is_rtx()
     context = repr((corners, tensorrt_api.describe(), tensorrt_api.SETTINGS_VERSION))
@@ -84,13 +84,16 @@ def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
 
 
 def validator(recipe: Recipe) -> Validator:
-    """Tells whether the network takes given shapes and values, by running it on ones."""
+    """Tells whether the network takes given shapes and values, by running it on ones.
+
+    Where it cannot be run so, TensorRT is the only judge.
+    """
 
     @memoize
     def session() -> ReferenceSession | None:
         try:
-            return ReferenceSession(recipe)
-        except Exception:  # A plugin, say. TensorRT is then the only judge.
+            return None if recipe.open_loops() else ReferenceSession(recipe)
+        except Exception:  # A plugin, say.
             return None
 
     def accepts(shapes: Sequence[Sequence[int]], values: dict[int, list[int]]) -> bool:

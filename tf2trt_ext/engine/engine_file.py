@@ -22,6 +22,7 @@ def serialize(
         Section.NETWORK: recipe.network if keep_network else b"",
         Section.PLAN: plan,
         Section.KERNELS: plan and cache.get(kernel_cache_key(plan), Section.KERNELS),
+        Section.OPEN_LOOPS: "\n".join(recipe.open_loops()).encode(),
     }
     return bytes(_core.EngineFile.write({key: part for key, part in sections.items() if part}))
 

@@ -12,6 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tf2trt_ext.convert import folding
+from tf2trt_ext.convert.op_kinds import SELDOM_RUNS
 
 _MAX_INLINE_BYTES = 1024
 
@@ -56,6 +57,12 @@ class Recipe:
         """A copy of the folded model without its initializers, and those by name."""
         model, constants = self._folded
         return onnx.ModelProto.FromString(model.SerializeToString()), dict(constants)
+
+    def open_loops(self) -> list[str]:
+        """The loops that only their data ends. On made-up inputs, they may never do so."""
+        graphs = graphs_of(onnx.ModelProto.FromString(self.network).graph)
+        loops = (node for graph in graphs for node in graph.node if node.op_type == "Loop")
+        return [loop.name for loop in loops if loop.input[1] and loop.doc_string != SELDOM_RUNS]
 
     def digest(self) -> bytes:
         model, constants = self._folded

@@ -145,8 +145,15 @@ class ContextFactory:
         self._engine, self._kernels = engine, cached_kernels
         self._newest_cache: Any = None
 
-    def create(self, specialised: bool) -> tuple[Any, object]:
+    def create(self, specialised: bool, profile: int, stream: int) -> tuple[Any, object]:
         """The context, which is None on failure, and what must outlive it."""
+        context, support = self._create(specialised)
+        if context is None or not context.set_optimization_profile_async(profile, stream):
+            return None, None
+        self.kernels()  # Only now, as it is the choice of a profile that compiles its kernels.
+        return context, support
+
+    def _create(self, specialised: bool) -> tuple[Any, object]:
         if not is_rtx():
             return self._engine.create_execution_context(_user_managed()), None
         strategies = module().DynamicShapesKernelSpecializationStrategy
@@ -158,9 +165,7 @@ class ContextFactory:
         if self._kernels and not cache.deserialize(self._kernels):
             cache.reset()
         config.set_runtime_cache(cache)
-        context = self._engine.create_execution_context(config)
-        self.kernels()
-        return context, (config, cache)
+        return self._engine.create_execution_context(config), (config, cache)
 
     def kernels(self) -> bytes:
         """All that have been compiled. Nothing may be running on the newest context."""

@@ -46,8 +46,8 @@ class TensorRtEngine:
         return on_host, self.engine.get_tensor_dtype(name).itemsize
 
     def create_context(self, profile: int, specialised: bool, stream: int) -> "TensorRtContext":
-        context, support = self._contexts.create(specialised)
-        if context is None or not context.set_optimization_profile_async(profile, stream):
+        context, support = self._contexts.create(specialised, profile, stream)
+        if context is None:
             raise RuntimeError(
                 "TensorRT cannot create a context, and has logged why. If TensorFlow has taken all "
                 "GPU memory, set TF_FORCE_GPU_ALLOW_GROWTH=true"
