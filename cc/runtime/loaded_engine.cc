@@ -23,6 +23,12 @@ size_t WidestAround(const std::vector<Profile>& profiles, size_t inner) {
   return widest;
 }
 
+const Sample& LikeliestIn(const Profile& profile, const std::vector<Sample>& samples) {
+  const auto is_inside = [&](const Sample& sample) { return profile.Contains(sample); };
+  const auto first = std::find_if(samples.begin(), samples.end(), is_inside);
+  return first == samples.end() ? profile.opt : *first;
+}
+
 }  // namespace
 
 LoadedEngine::LoadedEngine(std::shared_ptr<Engine> engine, TrtShapeOptimizationProfile profiles,
@@ -53,7 +59,7 @@ std::shared_ptr<Executor> LoadedEngine::MakeGeneric(size_t profile) {
   const std::shared_ptr<Context> context =
       ShareReleasable(engine_->CreateContext(profile, Kernels::kGeneric, stream), device_);
   if (can_specialise_ && resident_inputs_.empty()) {
-    const Sample& usual = profiles_.profiles()[profile].opt;
+    const Sample& usual = LikeliestIn(profiles_.profiles()[profile], profiles_.samples());
     Rehearse(engine_, context, has_shortcut_ ? With(Loops::kRun, usual) : usual, device_);
   }
   return std::make_shared<Enqueuer>(engine_, context, device_);

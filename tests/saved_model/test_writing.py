@@ -166,3 +166,16 @@ def test_custom_gradients_go_with_their_function_and_stay_with_it(tmp_path):
     support.assert_same(tape.gradient(ours, x), tape.gradient(theirs, x))
     tf.saved_model.save(loaded, str(tmp_path / "again"), loaded.signatures)
     support.assert_engines_agree(tmp_path / "source", tmp_path / "again", [request])
+
+
+def test_a_session_saves_and_restores_the_variables_that_stay(shop, tmp_path):
+    graph = support.meta_graph(shop.converted)
+    savers = [f for f in graph.graph_def.library.function if "_traced_" in f.signature.name]
+    handles = [[a for a in f.signature.input_arg if a.type == tf.resource] for f in savers]
+    assert list(map(len, handles)) == [1, 1]
+    config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        saver = tf.compat.v1.saved_model.load(session, ["serve"], str(shop.converted)).saver_def
+        for step in (saver.save_tensor_name, saver.restore_op_name):
+            session.run(step, {saver.filename_tensor_name: str(tmp_path / "again")})
+    assert tf.train.load_variable(tmp_path / "again", "version/.ATTRIBUTES/VARIABLE_VALUE") == 7

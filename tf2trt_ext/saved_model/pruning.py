@@ -12,7 +12,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.eager import context
 
-from tf2trt_ext.saved_model import protos
+from tf2trt_ext.saved_model import protos, savers
 from tf2trt_ext.saved_model.program import Program
 from tf2trt_ext.saved_model.source import CHECKPOINT_PREFIX, OBJECT_GRAPH_KEY, Source
 
@@ -58,7 +58,8 @@ def write_without(source: Source, meta_graph: MetaGraphDef, unread: set[int], fo
         protos.vacate(nodes[index])
         saved.nodes[index].Clear()
     # A session's restore op names every variable, so each keeps its key, with an empty value.
-    emptied = {source.checkpoint_key(index) for index in unread}
+    emptied = {key for index in unread if (key := source.checkpoint_key(index))}
+    savers.leave_out(meta_graph, emptied)
     dtypes = {key: spec.dtype for key, spec in source.stored_specs.items()}
 
     def value(key: str) -> Any:
