@@ -21,7 +21,7 @@ from benchmarks.timing import Row
 Steps = Iterator[Row | None]
 Job = tuple[Callable[..., Steps], tuple[Any, ...]]
 
-_AT_ONCE = (os.cpu_count() or 1) + 4  # Some only wait for another's files.
+_AT_ONCE = (os.cpu_count() or 1) + 6  # Some only wait for another's files.
 
 
 def run(jobs: Sequence[Job], patience: float) -> list[Row]:

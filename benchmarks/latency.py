@@ -3,7 +3,7 @@
     python -m benchmarks.latency [--models ResNet50 ...] [--output FILE]
     python -m benchmarks.pages
 
-It needs CuPy, tf2onnx and scikit-learn, and for each core about 4 GB on the host and on the GPU.
+It needs CuPy, tf2onnx and scikit-learn, and for each core about 6 GB on the host and on the GPU.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks import jobs, results_file
 from benchmarks.workloads import WORKLOADS
 
-CONTENDERS = ("xla-float16", "precisions", "FP16", "accuracy", "xla-float32", "FP32", "tf2onnx")
+CONTENDERS = ("xla-float16", "FP16", "xla-float32", "precisions", "FP32", "tf2onnx", "accuracy")
 IN_ALL_PRECISIONS = ("ResNet50", "BERT-base")
 
 

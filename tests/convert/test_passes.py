@@ -116,6 +116,18 @@ def test_group_norm_stays_channels_first(tmp_path):
     assert ops_of(tmp_path, block, (2, 5, 7, 3))["Transpose"] == 2
 
 
+@pytest.mark.parametrize(("factors", "resizes"), [(2, 0), ((2, 2, 1), 1), ((2, 4, 2), 1)])
+def test_a_convolution_moves_before_the_doubling_of_a_volume(tmp_path, factors, resizes):
+    shrink, enlarge = layers.MaxPooling3D(factors), layers.UpSampling3D(factors)
+    first, second = (layers.Conv3D(filters, 3, padding="same") for filters in (5, 7))
+
+    def function(x):
+        y = first(enlarge(shrink(x)))
+        return second(tf.concat([x, enlarge(shrink(y)), y], -1))
+
+    assert ops_of(tmp_path, function, (2, 6, 8, 10, 3))["Resize"] == 2 * resizes
+
+
 def test_dense_and_gelu_need_no_reshape(tmp_path):
     expected = {"MatMul": 1, "Add": 1, "Gelu": 1, "Identity": 1}
     assert ops_of(tmp_path, layers.Dense(4, "gelu"), (2, 5, 7)) == expected

@@ -48,6 +48,19 @@ def test_a_first_layer_gets_more_channels(tmp_path, sizes, window, strides, padd
     assert (dims[1] % 16, dims[-1]) == (0, 1)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("FP16", 5e-3), ("BF16", 2e-2)])
+def test_a_convolution_of_a_doubled_volume(tmp_path, precision, tolerance):
+    first, second = random_array(1, 1, 1, 3, 8), random_array(3, 3, 3, 8, 5)
+
+    def function(x):
+        doubled = keras.layers.UpSampling3D()(tf.nn.convolution(x, first))
+        return tf.nn.convolution(doubled, second, padding="SAME")
+
+    request = {"x": random_array(2, 1, 4, 5, 3)}
+    check(tmp_path, function, request, tolerance, precision_mode=precision)
+    assert "Resize" not in {node.op_type for node in graph_of(tmp_path / "out").node}
+
+
 def test_layer_norm_of_values_near_300(tmp_path):
     norm = keras.layers.LayerNormalization(epsilon=1e-12)
     norm.build((None, 16))

@@ -9,6 +9,7 @@ from tf2trt_ext.convert.builder import Builder
 from tf2trt_ext.convert.dtypes import FLOAT32, INT32, INT64, NUMBERS, is_float
 from tf2trt_ext.convert.errors import Refusal
 from tf2trt_ext.convert.network import Size, Value
+from tf2trt_ext.convert.op_kinds import DOUBLES
 from tf2trt_ext.convert.ops.size_arrays import along_axis, as_scalar, index_range, known_sizes
 from tf2trt_ext.convert.ops.size_checks import checked, checked_size
 from tf2trt_ext.convert.provenance import in_terms_of
@@ -34,12 +35,16 @@ def _target(net: Builder, size: Value) -> dict[int, Size]:
     return {1: height, 2: width}
 
 
-def _resize(net: Builder, x: Value, target: Mapping[int, Size], **attrs: Any) -> Value:
+def _resize(
+    net: Builder, x: Value, target: Mapping[int, Size], note: str = "", **attrs: Any
+) -> Value:
     """ONNX's Resize, on a tensor with its channels last."""
     order = [0, x.rank - 1, *range(1, x.rank - 1)]
     lengths = net.sizes(x)
     sizes = [target.get(axis, lengths[axis]) for axis in order]
     resized = net.op("Resize", net.transpose(x, order), None, None, sizes, rank=x.rank, **attrs)
+    if resized.producer:
+        resized.producer.note = note
     return net.transpose(net.refine(resized, known_sizes(sizes)), [0, *range(2, x.rank), 1])
 
 
@@ -53,7 +58,7 @@ def resize_bilinear(net: Builder, node: Node, x: Value, size: Value) -> Value:
 def resize_nearest(net: Builder, node: Node, x: Value, size: Value) -> Value:
     transformation, sizes = _transformation(node), net.sizes(x)
     target = dict(enumerate(net.elements(size), 1))
-    doubles = all(_is_power_of_two_times(count, x, axis) for axis, count in target.items())
+    doubles = all(_factor(count, x, axis).bit_count() == 1 for axis, count in target.items())
     if doubles and is_float(x.dtype) and transformation != "align_corners":
         return repeat_pixels(net, x, target)
     for axis, count in target.items():
@@ -65,16 +70,19 @@ def resize_nearest(net: Builder, node: Node, x: Value, size: Value) -> Value:
 def repeat_pixels(net: Builder, x: Value, target: Mapping[int, Size]) -> Value:
     """Enlarges by powers of two, for which no executor's rounding can pick another pixel."""
     attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return _resize(net, x, target, mode="nearest", **attrs)
+    factors = [_factor(target[axis], x, axis) for axis in target]
+    note = DOUBLES if factors == [2] * (x.rank - 2) else ""
+    return _resize(net, x, target, note, mode="nearest", **attrs)
 
 
-def _is_power_of_two_times(count: Size, x: Value, axis: int) -> bool:
+def _factor(count: Size, x: Value, axis: int) -> int:
+    """How many times `count` is the length of that axis, or 0 if that is not plain."""
     length = x.shape[axis]
     if isinstance(count, int) and length:
         factor, rest = divmod(count, length)
     else:
         factor, rest = in_terms_of(count, x, axis) or (0, 0)
-    return rest == 0 and factor > 0 and factor.bit_count() == 1
+    return max(factor, 0) if rest == 0 else 0
 
 
 def nearest_sources(net: Builder, length: Size, count: Size, transformation: str) -> Value:

@@ -8,6 +8,7 @@ from tf2trt_ext.convert.passes.group_norm import spell_out_group_norms
 from tf2trt_ext.convert.passes.layout import delay_transposes
 from tf2trt_ext.convert.passes.product_folding import fold_into_products
 from tf2trt_ext.convert.passes.transposed_corners import avoid_transposed_corners
+from tf2trt_ext.convert.passes.upsampled_convolution import convolve_before_upsampling
 
 
 def optimise(network: Network) -> Network:
@@ -17,4 +18,5 @@ def optimise(network: Network) -> Network:
 
 def spell_out(network: Network) -> Network:
     """For a network whose precisions are settled."""
+    network = convolve_before_upsampling(network)
     return widen_few_channels(approximate_gelus(spell_out_group_norms(network)))

@@ -6,6 +6,7 @@ larger result is cropped.
 """
 
 import itertools
+import math
 
 import numpy as np
 
@@ -63,10 +64,17 @@ def _cropped(net: Builder, op: Op, x: Value, kernel: Value) -> Value:
 
 
 def _tiles(net: Builder, x: Value, kernel: Value) -> Value:
-    (batch, _, *sizes), (inputs, channels, *tile) = net.sizes(x), net.sizes(kernel)
-    count, axes = len(tile), range(2, x.rank)
-    rows = net.reshape(net.transpose(kernel, [*axes, 1, 0]), [-1, inputs, *[1] * count])
-    y = net.transpose(net.op("Conv", x, rows), [0, *axes, 1])
+    tile, axes = _taps(kernel).tolist(), range(2, x.rank)
+    shape = [-1, net.sizes(kernel)[0], *[1] * len(tile)]
+    rows = net.reshape(net.transpose(kernel, [*axes, 1, 0]), shape)
+    return spread_tiles(net, net.op("Conv", x, rows), tile)
+
+
+def spread_tiles(net: Builder, x: Value, tile: list[int]) -> Value:
+    """Each pixel becomes a tile, whose pixels lie one after another in its channels."""
+    batch, depth, *sizes = net.sizes(x)
+    count, channels = len(tile), depth // math.prod(tile)
+    y = net.transpose(x, [0, *range(2, x.rank), 1])
     y = net.reshape(y, [batch, *sizes, *tile[:-1], tile[-1] * channels])
     pairs = ((axis, axis + count) for axis in range(1, count + 1))
     y = net.transpose(y, [0, *itertools.chain(*pairs)])
