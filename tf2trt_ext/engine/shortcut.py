@@ -42,23 +42,30 @@ def _waits(node: onnx.NodeProto) -> bool:
 def _add_switch(graph: onnx.GraphProto) -> None:
     nodes: list[onnx.NodeProto] = []
 
-    def op(kind: str, *inputs: str) -> str:
-        nodes.append(helper.make_node(kind, inputs, [f"shortcut_{len(nodes)}"]))
+    def op(kind: str, *inputs: str, **attrs: Any) -> str:
+        nodes.append(helper.make_node(kind, inputs, [f"shortcut_{len(nodes)}"], **attrs))
         return nodes[-1].output[0]
+
+    def constant(array: np.ndarray) -> str:
+        return op("Constant", value=numpy_helper.from_array(array))
+
+    def unless_twin(flag: str) -> str:
+        """The first of [flag, 0], or in a twin of [0]. A test of the size would not fold."""
+        rows = op("ReduceSum", switch, constant(np.array([1])), keepdims=0)
+        flags = op("Add", op("Cast", flag, to=TensorProto.FLOAT), rows)
+        padded = op("Concat", flags, constant(np.zeros(1, np.float32)), axis=0)
+        first = op("Gather", padded, constant(np.array(0)))
+        return op("Greater", first, constant(np.zeros((), np.float32)))
 
     switch, alarm = f"input_{len(graph.input)}", f"output_{len(graph.output)}"
     graph.input.append(helper.make_tensor_value_info(switch, TensorProto.FLOAT, [None, 0]))
     graph.output.append(helper.make_tensor_value_info(alarm, TensorProto.BOOL, []))
-    graph.initializer.append(
-        numpy_helper.from_array(np.array(0, np.int64), zero := "shortcut_zero")
-    )
-    loops_run = op("Greater", op("Gather", op("Shape", switch), zero), zero)
     any_starts = ""
     for node in graph.node:
         if node.doc_string == SELDOM_RUNS:
             starts = node.input[1]
             any_starts = op("Or", any_starts, starts) if any_starts else starts
-            node.input[1] = op("And", starts, loops_run)
+            node.input[1] = unless_twin(starts)
         nodes.append(node)
     nodes.append(helper.make_node("Identity", [any_starts], [alarm]))
     graph.CopyFrom(
