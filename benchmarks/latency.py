@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks import jobs, results_file
 from benchmarks.workloads import WORKLOADS
 
-CONTENDERS = ("xla-float16", "FP16", "xla-float32", "precisions", "FP32", "tf2onnx", "accuracy")
+CONTENDERS = ("xla-float16", "FP16", "xla-float32", "FP32", "tf2onnx", "accuracy", "precisions")
 IN_ALL_PRECISIONS = ("ResNet50", "BERT-base")
 
 

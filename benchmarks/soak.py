@@ -103,7 +103,7 @@ def loads_and_unloads(model: Path, loads: int) -> dict[str, Any]:
 
 
 def bare_contexts(model: Path, count: int = 500) -> dict[str, int]:
-    """What TensorRT alone keeps of contexts that are created and freed."""
+    """What TensorRT alone keeps of contexts that are created, have their kernels saved, and end."""
     trt = tensorrt_api.module()
     runtime = trt.Runtime(trt.Logger(trt.Logger.ERROR))
     engine = runtime.deserialize_cuda_engine(next(engines_in(model)).plan())
@@ -112,6 +112,7 @@ def bare_contexts(model: Path, count: int = 500) -> dict[str, int]:
     for times in (10, count):
         for _ in range(times):
             context, support = contexts.create(False, 0, 0)
+            contexts.kernels()
             del context, support  # In this order.
         megabytes.append(_gpu_megabytes())
     return {"count": count, "gpu_mb_kept": megabytes[1] - megabytes[0]}

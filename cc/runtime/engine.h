@@ -61,7 +61,7 @@ class Engine : public Releasable {
  public:
   virtual std::unique_ptr<Context> CreateContext(size_t profile, Kernels kernels,
                                                  Stream stream) = 0;
-  // Called after new kernels were compiled, so that the next process need not compile them.
+  // Called once a new context has its kernels, so that no later one need compile them.
   virtual void SaveKernels() {}
   // TensorRT lets a kernel start before the last has ended. Whether, on such a GPU, some kernels
   // then read their inputs too early. 90 stands for 9.0.

@@ -62,6 +62,7 @@ std::shared_ptr<Executor> LoadedEngine::MakeGeneric(size_t profile) {
     const Sample& usual = LikeliestIn(profiles_.profiles()[profile], profiles_.samples());
     Rehearse(engine_, context, has_shortcut_ ? With(Loops::kRun, usual) : usual, device_);
   }
+  if (device_) engine_->SaveKernels();
   return std::make_shared<Enqueuer>(engine_, context, device_);
 }
 
@@ -137,8 +138,10 @@ bool LoadedEngine::MakeRoom() {
   const auto stalest = std::min_element(
       specialised_.begin(), specialised_.end(),
       [](const auto& a, const auto& b) { return a.second.last_use < b.second.last_use; });
-  if (pending_jobs_ || requests_ - stalest->second.last_use < kProtectedRequests) return false;
+  const uint64_t protection = kProtectedRequests << (displaced_ / kMaxSpecialised);
+  if (pending_jobs_ || requests_ - stalest->second.last_use < protection) return false;
   specialised_.erase(stalest);
+  ++displaced_;
   return true;
 }
 

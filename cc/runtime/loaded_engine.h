@@ -18,8 +18,9 @@ namespace tf2trt {
 class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
  public:
   static constexpr size_t kMaxSpecialised = 32;
-  // In a full cache, a shape keeps its place for this many requests after its last one. Otherwise
-  // a spread of shapes would keep the compiler busy for ever.
+  // In a full cache, a shape keeps its place for this many requests after its last one, and for
+  // twice as many with each turnover of the cache. Otherwise a spread of shapes would keep the
+  // compiler busy for ever, and TensorRT-RTX leaks a little GPU memory with each context.
   static constexpr uint64_t kProtectedRequests = 1000;
 
   // Creates generic contexts that cover all profiles. `device` is null on a CPU. Kernels are
@@ -68,6 +69,7 @@ class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
   std::map<GraphKey, Entry> specialised_;
   std::set<GraphKey> seen_once_;
   uint64_t requests_ = 0;
+  size_t displaced_ = 0;
   size_t pending_jobs_ = 0;
 };
 

@@ -121,7 +121,6 @@ void Rehearse(const std::shared_ptr<Engine>& engine, const std::shared_ptr<Conte
               const Sample& sample, const std::shared_ptr<Device>& device) try {
   Replay(engine, context, device)
       .WarmUp({sample, std::vector<void*>(sample.size())}, device->stream());
-  engine->SaveKernels();
 } catch (const std::runtime_error&) {
 }
 

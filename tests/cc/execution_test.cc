@@ -128,6 +128,28 @@ TEST(TheCacheOfGraphsIsBoundedAndDropsOnlyStaleShapes) {
   CHECK(size_t(rig.backend->live_contexts) == LoadedEngine::kMaxSpecialised + 1);
 }
 
+TEST(EachTurnoverOfTheGraphsMakesTheNextSlower) {
+  Rig rig;
+  const auto segment = rig.LoadWideRange();
+  const auto let_all_age = [&] {
+    for (uint64_t i = 0; i < LoadedEngine::kProtectedRequests; ++i) Ask(*segment, {1, 98});
+  };
+  const int places = LoadedEngine::kMaxSpecialised;
+  Teach(*segment, {1, 98});
+  for (int value = 0; value < places; ++value) Teach(*segment, {2, value});
+  for (int value = 0; value < places; ++value) {
+    let_all_age();
+    Teach(*segment, {3, value});
+  }
+  for (int value = 0; value < places; ++value) Ask(*segment, {3, value});
+  let_all_age();
+  Teach(*segment, {4, 1});
+  CHECK(!RunsAsGraph(*segment, {4, 1}));
+  let_all_age();
+  Teach(*segment, {4, 1});
+  CHECK(RunsAsGraph(*segment, {4, 1}));
+}
+
 TEST(AFailedCaptureKeepsSpecialisedKernelsInAFreshContext) {
   Rig rig;
   rig.device->fails_captures = true;

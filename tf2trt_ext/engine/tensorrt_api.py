@@ -139,6 +139,7 @@ class ContextFactory:
     """Makes an engine's contexts. TensorRT-RTX compiles kernels for them, and can cache those.
 
     Two contexts that share a cache crash when they run at once, so each gets a copy of its own.
+    Version 1.6 leaks GPU memory whenever a cache is serialised or deserialised.
     """
 
     def __init__(self, engine: Any, cached_kernels: bytes) -> None:
@@ -150,7 +151,6 @@ class ContextFactory:
         context, support = self._create(specialised)
         if context is None or not context.set_optimization_profile_async(profile, stream):
             return None, None
-        self.kernels()  # Only now, as it is the choice of a profile that compiles its kernels.
         return context, support
 
     def _create(self, specialised: bool) -> tuple[Any, object]:
@@ -168,9 +168,9 @@ class ContextFactory:
         return self._engine.create_execution_context(config), (config, cache)
 
     def kernels(self) -> bytes:
-        """All that have been compiled. Nothing may be running on the newest context."""
+        """Takes over those of the newest context, on which nothing may be running."""
         if self._newest_cache is not None:
-            self._kernels = bytes(self._newest_cache.serialize())
+            self._kernels, self._newest_cache = bytes(self._newest_cache.serialize()), None
         return self._kernels
 
 
