@@ -87,10 +87,7 @@ def latency() -> Table:
 
 
 def float32() -> Table:
-    ours = "tf2trt_ext FP32"
-    timings = next(run for run in _runs() if run.best("ResNet50", 1, ours))
-    table = _side_by_side(timings, "unconverted", "XLA float32", ours)
-    return [row for row in table if row[-1] != "–"]
+    return _side_by_side(Timings(), "XLA float32", "tf2trt_ext FP32")
 
 
 def speedups() -> Table:
@@ -125,7 +122,7 @@ def precisions() -> Table:
     ]
     for model, timings in itertools.product(("ResNet50", "BERT-base"), _runs()):
         found = {p: row for p in PRECISIONS if (row := timings.best(model, 32, f"tf2trt_ext {p}"))}
-        if len(found) == 1:
+        if set(found) <= {"FP32", "FP16"}:
             continue
         for precision, row in found.items():
             times = (f"{timings.ms(model, batch, row['contender']):.2f}" for batch in (1, 32))
@@ -136,7 +133,7 @@ def precisions() -> Table:
 
 
 def accuracy() -> Table:
-    rows = next(run.accuracies for run in _runs() if run.accuracies)
+    rows = Timings().accuracies
     return [["Precision", "Quantised layers", "Accuracy"]] + [
         [row["precision"], row.get("quantised", 0), f"{row['accuracy']:.2f}%"] for row in rows
     ]

@@ -18,8 +18,6 @@ import tensorflow as tf
 
 from benchmarks import results_file
 from tf2trt_ext import TrtGraphConverterV2, runtime_stats
-from tf2trt_ext.engine import tensorrt_api
-from tf2trt_ext.engine.saved_engines import engines_in
 from tf2trt_ext.precision.error import relative_error
 from tf2trt_ext.testing import random_array
 from tf2trt_ext.testing.op_checks import fallback_forbidden, wait_until_idle
@@ -102,22 +100,6 @@ def loads_and_unloads(model: Path, loads: int) -> dict[str, Any]:
     return {"loads": loads, "engines": engines, "host_mb": host, "gpu_mb": gpu}
 
 
-def bare_contexts(model: Path, count: int = 500) -> dict[str, int]:
-    """What TensorRT alone keeps of contexts that are created, have their kernels saved, and end."""
-    trt = tensorrt_api.module()
-    runtime = trt.Runtime(trt.Logger(trt.Logger.ERROR))
-    engine = runtime.deserialize_cuda_engine(next(engines_in(model)).plan())
-    contexts = tensorrt_api.ContextFactory(engine, b"")
-    megabytes = []
-    for times in (10, count):
-        for _ in range(times):
-            context, support = contexts.create(False, 0, 0)
-            contexts.kernels()
-            del context, support  # In this order.
-        megabytes.append(_gpu_megabytes())
-    return {"count": count, "gpu_mb_kept": megabytes[1] - megabytes[0]}
-
-
 def _gpu_megabytes() -> int:
     """This process's, as the driver counts them, since TensorRT allocates beside TensorFlow.
 
@@ -153,7 +135,6 @@ def main() -> None:
         if arguments.loads:
             (model,) = make_versions(Path(folder, "b"), count=1, width=32768)
             results["memory"] = loads_and_unloads(model, arguments.loads)
-            results["bare_contexts"] = bare_contexts(model)
     print(results)
     results_file.write(arguments.output, **results)
 
