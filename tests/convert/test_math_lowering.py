@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.convert.cases.quantisation import fake_quant, quantised_dense
+from tests.convert.cases.unary import gelu_with_erf
 from tf2trt_ext.convert.builder import Builder
 from tf2trt_ext.convert.nodes import convert_body
 from tf2trt_ext.graph import ARGUMENT, Graph, Node, Spec, Tensor
@@ -37,7 +38,13 @@ def onnx_ops(function, *shapes):
 
 @pytest.mark.parametrize(
     ("function", "op"),
-    [(tf.nn.gelu, "Gelu"), (tf.nn.relu, "Relu"), (tf.nn.relu6, "Clip"), (tf.nn.softmax, "Softmax")],
+    [
+        (tf.nn.gelu, "Gelu"),
+        (gelu_with_erf, "Gelu"),
+        (tf.nn.relu, "Relu"),
+        (tf.nn.relu6, "Clip"),
+        (tf.nn.softmax, "Softmax"),
+    ],
 )
 def test_a_common_activation_is_one_op(function, op):
     assert onnx_ops(lambda x: function(x), (None, 5)) == [op]

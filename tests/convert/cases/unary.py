@@ -24,6 +24,12 @@ SPECIAL = floats(NAN, INF, -INF, 0, -0.0, -1, 1, -2.5, 0.25)
 AT_SPECIAL_VALUES = ["Abs", "Sign", "Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt", "Erfc", "Inv"]
 CLASSIFIERS = ["IsNan", "IsInf", "IsFinite"]
 
+
+def gelu_with_erf(x):
+    """As TensorFlow 2.18 writes it."""
+    return 0.5 * x * (1 + tf.math.erf(x / tf.cast(2**0.5, x.dtype)))
+
+
 CASES = [
     dynamic_case(
         f"{name}_{dtype.name}",
@@ -76,11 +82,20 @@ CASES = [
         ["Erfc", "Tanh", "Pow"],
     ),
     dynamic_case(
+        "gelu_with_erf",
+        lambda *xs: [gelu_with_erf(x) for x in xs],
+        lambda n: [random_array(n, 3, 5, dtype=dtype) for dtype in (tf.float32, *HALVES)],
+        ["Erf"],
+    ),
+    dynamic_case(
         "almost_gelu",
         lambda x, y: [
             0.5 * x * tf.math.erfc(-y * 0.5**0.5),
             0.5 * x * tf.math.erfc(-x * 0.7),
             0.4 * x * tf.math.erfc(-x * 0.5**0.5),
+            0.5 * x * (1 + tf.math.erf(y / 2**0.5)),
+            0.5 * x * (1 + tf.math.erf(2**0.5 / x)),
+            0.5 * x * (2 + tf.math.erf(x / 2**0.5)),
         ],
         lambda n: [random_array(n, 5), random_array(n, 5, seed=1)],
         ["Erfc"],

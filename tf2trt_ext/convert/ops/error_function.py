@@ -1,4 +1,4 @@
-"""Erf and Erfc, and the GELU that TensorFlow writes with Erfc."""
+"""Erf and Erfc, and the GELU that TensorFlow writes with either."""
 
 import functools
 import math
@@ -42,23 +42,36 @@ def _tail_coefficients() -> list[float]:
 
 
 @register_fusion("Mul")
-def gelu(net: Builder, node: Node, half: Value, tail: Value) -> Value | None:
-    """(0.5 * x) * erfc(-x * sqrt(0.5)) as the one op that TensorRT fuses into a MatMul."""
-    x, argument = _scaled_by(half, 0.5), _operand_of(tail, "Erfc")
-    negated = None if argument is None else _scaled_by(argument, math.sqrt(0.5))
-    if x is None or negated is None or _operand_of(negated, "Neg") is not x:
+def gelu(net: Builder, node: Node, half: Value, gate: Value) -> Value | None:
+    """(0.5 * x) * gate as the one op that TensorRT fuses into a MatMul."""
+    x = _beside(half, "Mul", 0.5)
+    if x is None or not any(spelling(gate) is x for spelling in (_in_erfc_gate, _in_erf_gate)):
         return None
     return net.op("Gelu", x)
 
 
-def _operand_of(value: Value, op: str) -> Value | None:
-    return value.origin[1][0] if value.origin and value.origin[0].op == op else None
+def _in_erfc_gate(gate: Value) -> Value | None:
+    """The x of erfc(-x * sqrt(0.5))."""
+    return _operand_of(_beside(_operand_of(gate, "Erfc"), "Mul", math.sqrt(0.5)), "Neg")
 
 
-def _scaled_by(value: Value, factor: float) -> Value | None:
-    """The x for which `value` is x * factor."""
-    if value.origin and value.origin[0].op == "Mul":
-        for x, scale in (value.origin[1], value.origin[1][::-1]):
-            if scale.rank == 0 and scale.constant == np.asarray(factor, scale.dtype):
-                return x
+def _in_erf_gate(gate: Value) -> Value | None:
+    """The x of 1 + erf(x / sqrt(2)), as TensorFlow 2.18 writes it."""
+    return _beside(_operand_of(_beside(gate, "AddV2", 1), "Erf"), "RealDiv", math.sqrt(2))
+
+
+def _operand_of(value: Value | None, op: str) -> Value | None:
+    if value is None or not value.origin or value.origin[0].op != op:
+        return None
+    return value.origin[1][0]
+
+
+def _beside(value: Value | None, op: str, number: float) -> Value | None:
+    """The x for which `value` is op(x, number)."""
+    if value is None or not value.origin or value.origin[0].op != op:
+        return None
+    operands = value.origin[1]
+    for x, other in [operands] if op == "RealDiv" else [operands, operands[::-1]]:
+        if other.rank == 0 and other.constant == np.asarray(number, other.dtype):
+            return x
     return None
