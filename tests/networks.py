@@ -18,12 +18,17 @@ def whole_products():
         yield
 
 
-def graph_of(converted):
-    """That of the model's only engine, with its constants folded and its types inferred."""
+def recipe_in(converted):
+    """That of the model's only engine."""
     (path,) = converted.glob("assets/*.engine")
     weights = (converted / "assets/tf2trt.weights").read_bytes()
     file = _core.EngineFile(path.read_bytes())
-    model, constants = engine_file.recipe_of(file, lambda at, n: weights[at : at + n]).model()
+    return engine_file.recipe_of(file, lambda at, n: weights[at : at + n])
+
+
+def graph_of(converted):
+    """That of the model's only engine, with its constants folded and its types inferred."""
+    model, constants = recipe_in(converted).model()
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in constants.items())
     return onnx.shape_inference.infer_shapes(model).graph
 

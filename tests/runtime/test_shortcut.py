@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from tests.convert.cases.non_max_suppression import disjoint_boxes
+from tests.networks import recipe_in
 from tests.runtime.serving import Served, floats
-from tf2trt_ext import _core
-from tf2trt_ext.engine import engine_file, shortcut
+from tf2trt_ext.engine import shortcut
 from tf2trt_ext.engine.reference import ReferenceSession
 from tf2trt_ext.testing.op_checks import fallback_forbidden, wait_until_idle
 
@@ -36,12 +36,6 @@ def twice(boxes, scores):
 def before_a_loop(boxes, scores):
     kept = suppress(boxes, scores)["boxes"]
     return {"y": tf.while_loop(lambda x: tf.reduce_max(x) > 1, lambda x: [x / 2], [kept])[0]}
-
-
-def recipe_in(converted):
-    file = _core.EngineFile(next(converted.glob("assets/*.engine")).read_bytes())
-    weights = (converted / "assets/tf2trt.weights").read_bytes()
-    return engine_file.recipe_of(file, lambda offset, length: weights[offset:][:length])
 
 
 @pytest.mark.parametrize("function", [suppress, twice])

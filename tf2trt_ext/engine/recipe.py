@@ -61,8 +61,8 @@ class Recipe:
     def open_loops(self) -> list[str]:
         """The loops that only their data ends. On made-up inputs, they may never do so."""
         graphs = graphs_of(onnx.ModelProto.FromString(self.network).graph)
-        loops = (node for graph in graphs for node in graph.node if node.op_type == "Loop")
-        return [loop.name for loop in loops if loop.input[1] and loop.doc_string != SELDOM_RUNS]
+        loops = (node for graph in graphs for node in graph.node if is_while_loop(node))
+        return [loop.name for loop in loops if loop.doc_string != SELDOM_RUNS]
 
     def digest(self) -> bytes:
         model, constants = self._folded
@@ -103,6 +103,11 @@ def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from graphs_of(attribute.g)
+
+
+def is_while_loop(node: onnx.NodeProto) -> bool:
+    """A Loop with a condition, unlike one that only counts."""
+    return node.op_type == "Loop" and bool(node.input[1])
 
 
 def _raw(array: np.ndarray) -> memoryview:

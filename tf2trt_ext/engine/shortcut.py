@@ -14,7 +14,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from tf2trt_ext.convert.op_kinds import SELDOM_RUNS
-from tf2trt_ext.engine.recipe import Recipe, graphs_of
+from tf2trt_ext.engine.recipe import Recipe, graphs_of, is_while_loop
 
 Profile = dict[str, Any]  # For each corner, its shapes and its shape values.
 
@@ -36,7 +36,7 @@ def with_shortcut(recipe: Recipe, profiles: Sequence[Profile]) -> tuple[Recipe, 
 
 
 def _waits(node: onnx.NodeProto) -> bool:
-    return node.op_type == "If" or (node.op_type == "Loop" and bool(node.input[1]))
+    return node.op_type == "If" or is_while_loop(node)
 
 
 def _add_switch(graph: onnx.GraphProto) -> None:

@@ -20,7 +20,7 @@ def upsampling(net: Builder, node: Node, tiled: Value, target: Value) -> Value |
     while repeat := _repeat(net, tiled, target):
         image, axis, factor = repeat
         factors[axis] = factors.get(axis, 1) * factor
-        if not (earlier := _inputs_if(image, "Reshape")):
+        if not (earlier := image.inputs_if_from("Reshape")):
             break
         tiled, target = earlier
     if image is None:
@@ -31,7 +31,8 @@ def upsampling(net: Builder, node: Node, tiled: Value, target: Value) -> Value |
 
 def _repeat(net: Builder, tiled: Value, target: Value) -> tuple[Value, int, int] | None:
     """The image, the axis and the factor, if reshaping `tiled` to `target` completes a repeat."""
-    if not (tile := _inputs_if(tiled, "Tile")) or not (expand := _inputs_if(tile[0], "ExpandDims")):
+    tile = tiled.inputs_if_from("Tile")
+    if not tile or not (expand := tile[0].inputs_if_from("ExpandDims")):
         return None
     image, multiples = expand[0], tile[1].constant
     if image.rank not in (4, 5) or not is_float(image.dtype) or multiples is None:
@@ -47,8 +48,3 @@ def _repeat(net: Builder, tiled: Value, target: Value) -> tuple[Value, int, int]
         if in_terms_of(size, image, other) != ((0, length * times) if length else (times, 0)):
             return None
     return image, axis, factor
-
-
-def _inputs_if(value: Value, op: str) -> list[Value]:
-    """The inputs of the node behind a value, if that node is of the given type."""
-    return value.origin[1] if value.origin and value.origin[0].op == op else []

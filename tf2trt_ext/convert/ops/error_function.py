@@ -61,16 +61,14 @@ def _in_erf_gate(gate: Value) -> Value | None:
 
 
 def _operand_of(value: Value | None, op: str) -> Value | None:
-    if value is None or not value.origin or value.origin[0].op != op:
-        return None
-    return value.origin[1][0]
+    operands = [] if value is None else value.inputs_if_from(op)
+    return operands[0] if operands else None
 
 
 def _beside(value: Value | None, op: str, number: float) -> Value | None:
     """The x for which `value` is op(x, number)."""
-    if value is None or not value.origin or value.origin[0].op != op:
+    if value is None or not (operands := value.inputs_if_from(op)):
         return None
-    operands = value.origin[1]
     for x, other in [operands] if op == "RealDiv" else [operands, operands[::-1]]:
         if other.rank == 0 and other.constant == np.asarray(number, other.dtype):
             return x
