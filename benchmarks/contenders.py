@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,12 +11,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from benchmarks import tf2onnx_plan
 from benchmarks.bare_engine import BareEngine
 from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency, throughput
 from benchmarks.workloads import Files
 from tf2trt_ext import TrtGraphConverterV2, _core, runtime_stats
-from tf2trt_ext.engine import cache, tensorrt_api
+from tf2trt_ext.engine import cache
 from tf2trt_ext.engine.tensorrt_engine import kernel_cache_key
 from tf2trt_ext.precision.error import relative_error
 from tf2trt_ext.testing.op_checks import wait_until_idle
@@ -71,14 +71,10 @@ def xla(root: Path, name: str, dtype: str) -> Steps:
     import keras
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    from integration import models
-
     files = Files(root, name)
     compared = files.workload.compared
     keras.config.set_dtype_policy("mixed_float16" if dtype == "float16" else dtype)
-    model = (files.workload.make_for_xla or files.workload.make)(models)
-    files.wait()
-    model.network.set_weights(files.weights())
+    model = files.model_without_cudnn()
     traced = tf.function(lambda *xs: model(*xs)[compared]).get_concrete_function(*model.signature)
 
     def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -161,45 +157,18 @@ def _bare_rows(files: Files, contender: str, replays: dict[int, Any]) -> Iterato
 
 def tf2onnx(root: Path, name: str) -> Steps:
     """Its graph in float16, with an exact profile for each batch size, run bare."""
-    import onnx
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
     files, replays = Files(root, name), {}
     files.wait()
-    path, requests = files.folder / "tf2onnx.onnx", files.requests()
-    command = [
-        "-m",
-        "tf2onnx.convert",
-        "--saved-model",
-        files.source,
-        "--output",
-        path,
-        "--opset",
-        "18",
-    ]
-    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    if subprocess.run([sys.executable, *command], capture_output=True, env=hidden).returncode == 0:
-        model = convert_float_to_float16(onnx.load(path), keep_io_types=True)
-        if plan := _build(model.SerializeToString(), list(requests.values())):
-            engine = BareEngine(plan)
-            for profile, (batch, request) in enumerate(requests.items()):
-                replays[batch] = engine.prepare([request[n] for n in engine.inputs], profile)
+    source, requests = files.source, files.requests()
+    if files.workload.make_without_cudnn:
+        source = files.model_without_cudnn().export(files.folder / "without_cudnn")
+    try:
+        plan = tf2onnx_plan.build(source, files.folder / "tf2onnx.onnx", list(requests.values()))
+    except tf2onnx_plan.NoPlanError as error:
+        print(f"tf2onnx gives no engine for {name}: {error}", file=sys.stderr)
+    else:
+        engine = BareEngine(plan)
+        for profile, (batch, request) in enumerate(requests.items()):
+            replays[batch] = engine.prepare([request[n] for n in engine.inputs], profile)
     yield None
     yield from _bare_rows(files, "tf2onnx engine", replays)
-
-
-def _build(model: bytes, requests: list[dict[str, np.ndarray]]) -> bytes | None:
-    trt = tensorrt_api.module()
-    logger = trt.Logger(trt.Logger.INTERNAL_ERROR)
-    builder = trt.Builder(logger)
-    network, config = tensorrt_api.create_network(builder), builder.create_builder_config()
-    parser = trt.OnnxParser(network, logger)
-    if not parser.parse(model):
-        return None
-    for request in requests:
-        profile = builder.create_optimization_profile()
-        for name, array in request.items():
-            profile.set_shape(name, *[array.shape] * 3)
-        config.add_optimization_profile(profile)
-    plan = builder.build_serialized_network(network, config)
-    return plan and bytes(plan)

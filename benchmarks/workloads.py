@@ -15,7 +15,7 @@ class Workload:
     make: Callable[[Any], Any]  # From the module integration.models, which imports TensorFlow.
     batches: tuple[int, ...] = (1, 32)
     compared: str = "output_0"
-    make_for_xla: Callable[[Any], Any] | None = None
+    make_without_cudnn: Callable[[Any], Any] | None = None
 
 
 WORKLOADS = {
@@ -26,9 +26,9 @@ WORKLOADS = {
     # Its scores, since rounding may swap two detections.
     "detector": Workload(lambda m: m.detector(), (1, 8), "output_1"),
     "U-Net-3D": Workload(lambda m: m.unet3d(), (1, 4)),
-    # XLA cannot compile cuDNN's kernel, which the others get.
+    # Neither XLA nor tf2onnx takes cuDNN's op, which the others get.
     "LSTM": Workload(
-        lambda m: m.text_model(), make_for_xla=lambda m: m.text_model(use_cudnn=False)
+        lambda m: m.text_model(), make_without_cudnn=lambda m: m.text_model(use_cudnn=False)
     ),
 }
 
@@ -66,8 +66,14 @@ class Files:
     def calibration(self) -> list[dict[str, np.ndarray]]:
         return [dict(np.load(self.folder / "calibration.npz"))]
 
-    def weights(self) -> list[np.ndarray]:
-        return list(np.load(self.folder / "weights.npz").values())
+    def model_without_cudnn(self) -> Any:
+        """The model made anew, in Keras's present dtype policy, with the source's weights."""
+        from integration import models
+
+        model = (self.workload.make_without_cudnn or self.workload.make)(models)
+        self.wait()
+        model.network.set_weights(list(np.load(self.folder / "weights.npz").values()))
+        return model
 
     def answer(self, batch: int) -> np.ndarray:
         return np.load(self.folder / f"answer_{batch}.npy")

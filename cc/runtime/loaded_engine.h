@@ -36,7 +36,6 @@ class LoadedEngine : public std::enable_shared_from_this<LoadedEngine> {
   std::shared_ptr<Executor> Run(const Request& request, size_t profile);
 
   const TrtShapeOptimizationProfile& profiles() const { return profiles_; }
-  const Engine& engine() const { return *engine_; }
   size_t specialised_shapes() const;
   size_t pending_jobs() const;
 
