@@ -119,6 +119,10 @@ def test_without_tensorrt(dense, model, monkeypatch, capfd):
     def missing():
         raise tensorrt_api.TensorRtMissingError(tensorrt_api.INSTALL_HINT)
 
+    # Jobs run in order. After this model's, none of an unloaded model is left to miss TensorRT.
+    with_tensorrt = Served(dense, model)
+    wait_until_idle()
+    assert with_tensorrt.route(batch(1)) == "engine"
     monkeypatch.delenv("TF2TRT_EXECUTOR", raising=False)
     monkeypatch.setattr(tensorrt_api, "module_name", missing)
     assert Served(dense, model).routes(batch(1), batch(2)) == ["fallback"] * 2
