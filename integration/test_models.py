@@ -54,12 +54,17 @@ CASES = {
     ),
     "text": Case(lambda: models.text_model(32, 100), ((1, 5), (4, 40)), (3, 17), BOTH),
 }
+# Each takes a minute on two cores, and other runs have the same kinds of layers.
+GPU_ONLY = {("ResNet50", "FP32"), ("EfficientNetV2", "FP16")}
+RUNS = [
+    pytest.param(name, precision, marks=[pytest.mark.gpu] * ((name, precision) in GPU_ONLY))
+    for name, case in CASES.items()
+    for precision in case.precisions
+]
 
 
 @pytest.mark.engine
-@pytest.mark.parametrize(
-    ("name", "precision"), [(name, p) for name, case in CASES.items() for p in case.precisions]
-)
+@pytest.mark.parametrize(("name", "precision"), RUNS)
 def test_model_is_one_engine_and_matches(name, precision, tmp_path):
     case, limit = CASES[name], TOLERANCES[precision]
     model = case.make()

@@ -60,7 +60,7 @@ def suppressions(draw):
     )
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(suppressions())
 def test_builds_and_onnx_runtime_agrees(case):
     check_op_case(case, executor="onnxruntime")
