@@ -4,6 +4,7 @@
     python -m benchmarks.pages
 
 It needs CuPy, tf2onnx and scikit-learn, and for each core about 6 GB on the host and on the GPU.
+On 16 cores it takes ten minutes.
 """
 
 import argparse

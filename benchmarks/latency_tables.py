@@ -1,8 +1,4 @@
-"""The results of benchmarks.latency, as tables and as a chart.
-
-latency.json is the main run. Further runs, latency_*.json, add other precisions. No figure is
-divided by one from another run.
-"""
+"""The results of benchmarks.latency, as tables and as a chart."""
 
 import itertools
 import math
@@ -11,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import results_file
+from benchmarks.latency import IN_ALL_PRECISIONS
 from tf2trt_ext.precision.policy import TF32_TOLERANCE, TOLERANCES
 
 Table = list[list[Any]]
@@ -25,9 +22,8 @@ _LIMITS = {f"tf2trt_ext {mode}": limit for mode, limit in TOLERANCES.items()} | 
 
 
 class Timings:
-    def __init__(self, name: str = "latency") -> None:
-        results = results_file.read(name)
-        self.gpu = results["machine"]["gpu"].split()[1]
+    def __init__(self) -> None:
+        results = results_file.read("latency")
         self.accuracies = [row for row in results["rows"] if "accuracy" in row]
         self.rows = [row for row in results["rows"] if "median_ms" in row]
         cases = ((row["model"], row["batch"]) for row in self.rows if row["model"])
@@ -49,10 +45,6 @@ class Timings:
 
     def speedup(self, model: str, batch: int, over: str) -> float:
         return self.ms(model, batch, over) / self.ms(model, batch, OURS)
-
-
-def _runs() -> list[Timings]:
-    return [Timings(path.stem) for path in sorted(results_file.FOLDER.glob("latency*.json"))]
 
 
 def _factor(factor: float) -> str:
@@ -116,18 +108,16 @@ def threads() -> Table:
 
 
 def precisions() -> Table:
+    timings = Timings()
     table: Table = [
-        ["Model", "GPU", "Precision", "Quantised layers", "Error", "Batch 1", "Batch 32"]
+        ["Model", "Precision", "Quantised layers", "Error", "Batch 1", "Batch 32"]
         + ["Over FP16, batch 32"]
     ]
-    for model, timings in itertools.product(("ResNet50", "BERT-base"), _runs()):
-        found = {p: row for p in PRECISIONS if (row := timings.best(model, 32, f"tf2trt_ext {p}"))}
-        if set(found) <= {"FP32", "FP16"}:
-            continue
-        for precision, row in found.items():
+    for model, precision in itertools.product(IN_ALL_PRECISIONS, PRECISIONS):
+        if row := timings.best(model, 32, f"tf2trt_ext {precision}"):
             times = (f"{timings.ms(model, batch, row['contender']):.2f}" for batch in (1, 32))
             gain = timings.ms(model, 32, OURS) / row["median_ms"]
-            identity = [model, timings.gpu, precision, row["quantised"]]
+            identity = [model, precision, row["quantised"]]
             table.append([*identity, f"{row['error']:.1e}", *times, f"{gain:.2f}x"])
     return table
 
