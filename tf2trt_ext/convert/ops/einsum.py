@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tf2trt_ext.convert.ops.matmul import multiply_matrices
-from tf2trt_ext.convert.ops.numerics import equal, positions, product, widened
+from tf2trt_ext.convert.ops.numerics import equal, positions, widened
+from tf2trt_ext.convert.ops.size_arrays import product
 from tf2trt_ext.convert.registry import register_converter
 from tf2trt_ext.ir.builder import Builder
 from tf2trt_ext.ir.dtypes import FLOATS

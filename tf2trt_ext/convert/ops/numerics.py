@@ -1,14 +1,12 @@
 """Formulas that several families of converters share. It registers nothing."""
 
-import functools
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from tf2trt_ext.ir.dtypes import BFLOAT16, FLOAT32, INT32, is_float
 from tf2trt_ext.ir.errors import Refusal
-from tf2trt_ext.ir.network import Operand, Size, Value
+from tf2trt_ext.ir.network import Operand, Value
 
 
 def widened(x: Value) -> Value:
@@ -44,10 +42,6 @@ def log1p(x: Value) -> Value:
     ratio = x / (2 + x)  # log(1 + x) = 2 atanh(ratio), whose series converges fast.
     series = ratio * polynomial(ratio * ratio, [2 / n for n in range(1, 15, 2)])
     return net.where(net.op("Abs", x) < 0.5, series, net.op("Log", 1 + x))
-
-
-def product(sizes: Sequence[Size]) -> Size:
-    return functools.reduce(operator.mul, sizes) if sizes else 1
 
 
 def checked_axis(axis: int, x: Value) -> int:

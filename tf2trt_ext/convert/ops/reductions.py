@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from tf2trt_ext.convert.ops.numerics import checked_axis, clamp, equal, product, widened
+from tf2trt_ext.convert.ops.numerics import checked_axis, clamp, equal, widened
+from tf2trt_ext.convert.ops.size_arrays import product
 from tf2trt_ext.convert.registry import register_converter
 from tf2trt_ext.ir.builder import Builder
 from tf2trt_ext.ir.dtypes import BOOLS, FLOATS, INT32, INT64, NUMBERS, is_float, storage_of
