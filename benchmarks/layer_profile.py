@@ -1,0 +1,128 @@
+"""Where BERT-base's engine spends its time in each precision, beside cuBLAS.
+
+    python -m benchmarks.layer_profile [--folder FOLDER] [--output FILE]
+
+It needs CuPy and a GPU that nothing else is using.
+"""
+
+import argparse
+import collections
+import json
+import math
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import jobs, results_file
+from benchmarks.jobs import Steps
+from benchmarks.timing import latency
+from benchmarks.traffic import conversion
+from benchmarks.traffic.cases import Case
+from benchmarks.traffic.measurements import Run
+from benchmarks.workloads import Files
+
+MODEL, BATCH = "BERT-base", 128
+PRECISIONS = ("FP32", "FP16", "INT8", "FP8")
+_BLOCKS, _LENGTH, _RUNS = 12, 128, 10
+_WEIGHTS_OF_BLOCK = (768, 3 * 768), (768, 768), (768, 3072), (3072, 768)
+
+
+def _case(files: Files) -> Case:
+    files.wait()
+    rows = np.arange(BATCH) % 32
+    return Case({name: x[rows] for name, x in files.request(32).items()}, files.answer(32)[rows])
+
+
+def _folder(files: Files, precision: str) -> Path:
+    return files.folder / f"batch_{BATCH}_{precision}"
+
+
+def convert(root: Path, precision: str) -> Steps:
+    files = Files(root, MODEL)
+    folder = _folder(files, precision)
+    if folder.with_suffix(".ready").exists():
+        return
+    with jobs.making(folder.with_suffix(".ready")):
+        from tf2trt_ext import TrtGraphConverterV2
+
+        samples = [_case(files).request]
+        converter = TrtGraphConverterV2(  # This benchmark checks the answers itself.
+            files.source,
+            use_dynamic_shape=True,
+            dynamic_shape_profile_strategy="Optimal",
+            precision_mode=precision,
+            tolerance=math.inf,
+        )
+        converter.convert(files.calibration() if precision in ("INT8", "FP8") else None)
+        converter.build(samples)
+        converter.save(folder)
+        folder.with_suffix(".json").write_text(json.dumps(converter.report().to_dict()))
+    yield from ()
+
+
+def engine(root: Path, precision: str) -> Steps:
+    from benchmarks.bare_engine import ConvertedEngine
+
+    files = Files(root, MODEL)
+    case, folder = _case(files), _folder(files, precision)
+    jobs.wait_for(folder.with_suffix(".ready"))
+    report = json.loads(folder.with_suffix(".json").read_text())
+    replay = ConvertedEngine(folder, report).replay(case.request)
+    yield None
+    row = {"contender": "engine", "precision": precision, "median_ms": latency(replay)["median_ms"]}
+    yield row | {"error": case.whole_error(replay.answers()[0]), "layers": _layer_ms(replay)}
+
+
+def _layer_ms(replay: Any) -> dict[str, float]:
+    from tf2trt_ext.engine import tensorrt_api
+
+    times = collections.defaultdict(list)
+
+    class Profiler(tensorrt_api.module().IProfiler):  # type: ignore[misc]
+        def report_layer_time(self, name: str, ms: float) -> None:
+            times[name].append(ms)
+
+    replay.context.profiler = Profiler()
+    for _ in range(_RUNS):
+        replay.enqueue()
+        replay.stream.synchronize()
+    return {name: round(float(np.median(each)), 4) for name, each in times.items()}
+
+
+def cublas(precision: str) -> Steps:
+    """The multiplications by the weights alone, without their biases and activations."""
+    os.environ["CUPY_TF32"] = "1"
+    import cupy
+
+    dtype, random = {"FP32": "float32", "FP16": "float16"}[precision], np.random.default_rng(0)
+    pairs = [
+        [cupy.asarray(random.normal(size=shape), dtype) for shape in ((BATCH * _LENGTH, k), (n, k))]
+        for k, n in _WEIGHTS_OF_BLOCK
+    ]
+    yield None
+    times = latency(lambda: [(x @ weights.T).shape for x, weights in pairs * _BLOCKS])
+    yield {"contender": "cuBLAS", "precision": precision, "median_ms": times["median_ms"]}
+
+
+def plan(root: Path) -> list[jobs.Job]:
+    planned: list[jobs.Job] = [(job, (root, p)) for job in (convert, engine) for p in PRECISIONS]
+    return planned + [(cublas, (precision,)) for precision in ("FP32", "FP16")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, help="keeps the models, as in benchmarks.traffic")
+    results_file.add_option(parser, "layer_profile")
+    arguments = parser.parse_args()
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(arguments.folder or temporary).absolute()
+        rows = jobs.run([(conversion.export, (Run(root, 0, 0), MODEL)), *plan(root)], 480)
+    results_file.write(arguments.output, rows=rows)
+
+
+if __name__ == "__main__":
+    main()
