@@ -112,7 +112,7 @@ def _loaded(
 ) -> Iterator[tf.Tensor]:
     with tempfile.TemporaryDirectory() as folder, tf.device("GPU:0"):
         path = Path(folder, "engine")
-        path.write_bytes(engine_file.serialize(recipe, built.profiles, built.plan, report, False))
+        path.write_bytes(engine_file.serialize(recipe, built.profiles, built.plan, report))
         loader = resources.loader(engine, str(path))
         with variables_set(TF2TRT_CAPTURE_WHILE_SERVING="true"):
             (handle,) = Runnable(loader, list(loader.nodes), [], loader.results, {})([])

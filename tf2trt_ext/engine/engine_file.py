@@ -22,7 +22,6 @@ def serialize(
     profiles: bytes,
     plan: bytes,
     report: dict[str, Any],
-    keep_network: bool,
     plan_pieces: bytes = b"",
     more: Mapping[_core.Section, bytes] | None = None,
 ) -> bytes:
@@ -37,7 +36,6 @@ def serialize(
     sections = {
         Section.PROFILES: profiles,
         Section.DESCRIPTION: json.dumps(description, sort_keys=True).encode(),
-        Section.NETWORK: recipe.network if keep_network else b"",
         Section.PLAN: b"" if plan_pieces else plan,
         Section.PLAN_PIECES: plan_pieces,
         Section.KERNELS: plan and cache.get(kernel_cache_key(plan), Section.KERNELS),

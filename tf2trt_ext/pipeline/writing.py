@@ -69,17 +69,16 @@ def write_model(
         for part in distinct:
             name, built = part.name, part.built
             sharers = [reports[other] for other, owner in owners.items() if owner == name != other]
-            exported = part.lowered.exported._replace(onnx=with_weights_moved(part.onnx, offsets))
             more = {}
             if name in converted:
+                more[Section.NETWORK] = with_weights_moved(part.onnx, offsets)
                 more[Section.CONVERTED_NETWORK] = with_weights_moved(converted[name], offsets)
                 more[Section.PASS_CONTEXT] = part.lowered.context.to_json()
             content = engine_file.serialize(
-                recipes.recipe_of(exported),
+                recipes.recipe_of(part.lowered.exported),
                 built.profiles if built else part.new_profiles(settings.strategy).serialize(),
                 plans.get(name, b""),
                 reports[name] | ({SHARED_WITH: sharers} if sharers else {}),
-                settings.allow_build_at_runtime,
                 plan_pieces=pieces.get(name, b""),
                 more=more,
             )

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_keras
 
 from tests import support
+from tf2trt_ext.engine.engine_file import Section
 from tf2trt_ext.engine.saved_engines import engines_in
 from tf2trt_ext.saved_model import protos
 from tf2trt_ext.saved_model.read import old_engines
@@ -55,6 +56,19 @@ def test_every_loader_of_a_keras_2_model_reads_the_one_copy(keras_2, tmp_path):
     (engine,) = engines_in(keras_2.out)
     engine.write_onnx(tmp_path / "engine.onnx")
     assert copies_of(keras_2.kernel, tmp_path) == 1
+
+
+def test_in_16_bits_with_a_large_constant_just_before_the_output(tmp_path):
+    """Choosing what to watch for overflow reads that constant, whose place in the file moves."""
+    layers, x = tf_keras.layers, tf_keras.Input((250,), name="x")
+    hidden = layers.Dense(301, "tanh", bias_initializer="normal")(x) * random_array(301)
+    y = layers.Dense(700, bias_initializer="normal")(hidden) + random_array(700)
+    tf_keras.Model(x, y).save(str(source := tmp_path / "source"))
+    support.convert(source, tmp_path / "out", [SAMPLE], precision_mode="FP16")
+    (engine,) = engines_in(tmp_path / "out")
+    assert engine.file.has(Section.WATCH)
+    engine.write_onnx(tmp_path / "engine.onnx")
+    support.assert_engines_agree(source, tmp_path / "out", [SAMPLE], tolerance=1e-2)
 
 
 @pytest.mark.parametrize("place", ["copy", "elsewhere"])
