@@ -91,6 +91,11 @@ QUIRKS = {
         "On an H200, 1.6 takes twice as long as it need for a 16-bit convolution of up to 4 "
         "channels and 64 filters or more.",
     ),
+    "slow_weights_by_row": Quirk(
+        _rtx,
+        "On an H100, 1.6 takes half as long again for a TF32 matrix multiplication whose weight "
+        "is stored by row.",
+    ),
     "slow_erf": Quirk(
         _rtx,
         "With 1.6 on an H200, a 16-bit GELU's Erf takes as long as the matrix "

@@ -153,3 +153,10 @@ def test_attention_has_the_form_that_tensorrt_fuses(tmp_path):
 def test_a_patch_embedding_is_a_matmul(tmp_path):
     counts = ops_of(tmp_path, layers.Conv2D(7, (4, 5), (4, 5)), (2, 12, 10, 3))
     assert (counts["Conv"], counts["MatMul"]) == (0, 1)
+
+
+def test_a_large_float32_weight_is_stored_by_column(tmp_path):
+    large, small = random_array(130, 141) / 12, random_array(141, 5)
+    assert ops_of(tmp_path, lambda x: tf.tanh(x @ large) @ small, (3, 130))["Transpose"] == 1
+    shapes = [tuple(weight.dims) for weight in graph_of(tmp_path / "out").initializer]
+    assert sorted(shapes) == [(141, 5), (141, 130)]

@@ -23,6 +23,7 @@ from tf2trt_ext.passes.scalar_loop_variables import pair_scalar_loop_variables
 from tf2trt_ext.passes.transposed_state import copy_transposed_state
 from tf2trt_ext.passes.uint8_edges import cast_uint8_through_float
 from tf2trt_ext.passes.upsampled_convolution import convolve_before_upsampling
+from tf2trt_ext.passes.weights_by_column import store_weights_by_column
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,11 @@ PASSES = [
         widen_few_channels,
         "A first convolution gets more channels, for which there is a faster kernel.",
         quirk="slow_first_convolution",
+    ),
+    Pass(
+        store_weights_by_column,
+        "A large float32 weight is stored transposed, for which there is a faster kernel.",
+        quirk="slow_weights_by_row",
     ),
     Pass(
         expand_restricted_quantisers,

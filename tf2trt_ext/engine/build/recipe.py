@@ -31,9 +31,10 @@ class Recipe:
         """TensorRT picks its fastest kernels only for weights that are constants as they stand."""
         model = onnx.ModelProto.FromString(self.network)
         known = {tensor.name: self.array(tensor) for tensor in model.graph.initializer}
-        kept = []
+        kept, by_column = [], _weights_by_column(model.graph)
         for node in model.graph.node:
-            if node.op_type in folding.FOLDABLE_OPS and all(name in known for name in node.input):
+            is_foldable = node.op_type in folding.FOLDABLE_OPS and node.output[0] not in by_column
+            if is_foldable and all(name in known for name in node.input):
                 attrs = {a.name: helper.get_attribute_value(a) for a in node.attribute}
                 inputs = [known[name] for name in node.input]
                 known[node.output[0]] = folding.compute(node.op_type, inputs, attrs)
@@ -78,6 +79,14 @@ class Recipe:
 
     def write(self, path: Path) -> None:
         write_model(*self.model(), path)
+
+
+def _weights_by_column(graph: onnx.GraphProto) -> set[str]:
+    """Those that store_weights_by_column has transposed there and back."""
+    transposes = [node for node in graph.node if node.op_type == "Transpose"]
+    once = {node.output[0] for node in transposes}
+    twice = {node.output[0] for node in transposes if node.input[0] in once}
+    return twice & {node.input[1] for node in graph.node if node.op_type == "MatMul"}
 
 
 def write_model(model: onnx.ModelProto, constants: dict[str, np.ndarray], path: Path) -> None:
