@@ -131,7 +131,10 @@ def _stats(name: str) -> dict[str, object]:
 
 
 def _op_alone(part: Part, engine: Replacement, library: protos.Library) -> Runnable:
-    graph = replace(part.graph, results=list(part.segment.outputs), effects=[])
+    held = {part.graph.nodes[name].module for name in part.segment.nodes}
+    # The splicer would put the call of any other JAX module beside the op.
+    modules = {name: module for name, module in part.graph.modules.items() if name in held}
+    graph = replace(part.graph, results=list(part.segment.outputs), effects=[], modules=modules)
     writer = FunctionWriter(library)
     spliced = Splicer({graph: [engine]}, writer, lambda _: (0, 0, 0)).splice(graph, [engine])
     nodes = [

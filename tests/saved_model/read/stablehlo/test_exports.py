@@ -33,6 +33,18 @@ def request(name, batch, length, seed=0):
     return {"x": np.int32(ids * (np.arange(length) < length - np.arange(batch)[:, None] % length))}
 
 
+def answers_of(name, requests):
+    """Some were exported for the CPU alone."""
+    with tf.device("CPU:0"):
+        return support.answers(EXPORTS / name, requests)
+
+
+def assert_engine_agrees(name, converted, request, tolerance=None):
+    with support.fallback_forbidden():
+        answers = support.answers(converted, [request])
+    support.assert_same(answers, answers_of(name, [request]), tolerance)
+
+
 def convert(name, folder, **options):
     samples = [request(name, 1, 2), request(name, 5, 14)]
     options["dynamic_shape_profile_strategy"] = "Range"
@@ -44,7 +56,7 @@ def test_it_is_one_engine_with_the_original_as_its_fallback(name, tmp_path):
     report = convert(name, tmp_path / "out")
     assert (len(report["engines"]), report["left_in_tensorflow"]) == (1, [])
     requests = [request(name, 3, 9, seed) for seed in (1, 2)] + [request(name, 7, 17)]
-    expected, other, too_large = support.answers(EXPORTS / name, requests)
+    expected, other, too_large = answers_of(name, requests)
     assert relative_error(other["y"], expected["y"]) > 1e-2
     with support.fallback_forbidden(), tf2trt_ext.load(tmp_path / "out") as model:
         assert is_direct(model.signatures[support.DEFAULT])
@@ -78,8 +90,7 @@ def test_the_fused_forms_are_found_and_float16_is_safe(tmp_path, monkeypatch):
     assert (masking.op_type, makers[masking.input[1]].op_type) == ("Where", "MatMul")
     assert [node.op_type for node in nodes if softmax.output[0] in node.input] == ["MatMul"]
     # Its padded rows are masked whole, with float32's lowest number.
-    requests = [request("encoder", 4, 9, seed=3)]
-    support.assert_engines_agree(EXPORTS / "encoder", tmp_path / "out", requests, tolerance=1e-2)
+    assert_engine_agrees("encoder", tmp_path / "out", request("encoder", 4, 9, seed=3), 1e-2)
 
 
 def test_batch_normalisation_is_folded(tmp_path, monkeypatch):
@@ -101,9 +112,7 @@ def test_a_converted_model_converts_again(tmp_path):
     samples = [request("encoder", 2, 6)]
     report = support.convert(tmp_path / "once", tmp_path / "twice", samples)
     assert (len(report["engines"]), report["left_in_tensorflow"]) == (1, [])
-    support.assert_engines_agree(
-        EXPORTS / "encoder", tmp_path / "twice", [request("encoder", 2, 6, 1)]
-    )
+    assert_engine_agrees("encoder", tmp_path / "twice", request("encoder", 2, 6, 1))
 
 
 def test_converting_needs_no_jax():
