@@ -19,6 +19,12 @@ class ReferenceEngine:
     def create_context(self, profile: int, specialised: bool, stream: int) -> "ReferenceContext":
         return ReferenceContext(self._session)
 
+    def save_kernels(self) -> None:
+        """It has none. The runtime asks this and the next only of a model that is on a GPU."""
+
+    def races_on(self, compute_capability: int) -> bool:
+        return False
+
 
 class ReferenceContext:
     """ONNX Runtime knows its output shapes only by running, so `prepare` does all the work."""
