@@ -126,6 +126,15 @@ def test_after_a_blank_sample_no_count_falls_back(tmp_path, function, op, bound)
     assert_serves(tmp_path, *map(with_passing, (0, 1, 2, 13, ROWS)))
 
 
+def test_tensorflow_suppresses_no_boxes_where_no_engine_does(tmp_path):
+    """The padded op that stands for the source's has a GPU kernel that fails on none."""
+    converted(tmp_path, masked_then_suppressed, op_denylist=["NonMaxSuppressionV4"])
+    functions = support.meta_graph(tmp_path / "out").graph_def.library.function
+    nodes = [n for f in functions for n in f.node_def if n.op == "NonMaxSuppressionV4"]
+    assert {node.device for node in nodes} == {"/device:CPU:0"}
+    assert_serves(tmp_path, *map(with_passing, (0, 13)))
+
+
 @pytest.mark.parametrize("options", [{"use_dynamic_shape": False}, {}])
 def test_a_count_need_not_be_the_first_axis(tmp_path, options):
     converted(tmp_path, on_the_second_axis, [with_passing(5)], **options)

@@ -16,6 +16,9 @@ from tensorflow.python.framework import kernels
 from tf2trt_ext.ir.graph import ARGUMENT, Graph, Node, Tensor
 from tf2trt_ext.saved_model import protos
 
+# Other suppressions are rewritten to this one. Given no boxes, its GPU kernel returns a scalar.
+_FAULTY_ON_GPU = frozenset({"NonMaxSuppressionV4"})
+
 
 class FunctionWriter:
     """Collects FunctionDefs, under names that a library does not have yet."""
@@ -71,8 +74,9 @@ class FunctionWriter:
             attrs["_output_shapes"] = protos.shapes_attr(node.outputs)
         inputs = [references[tensor] for tensor in node.inputs]
         inputs += [f"^{name}" for name in node.controls if graph.nodes[name].op != ARGUMENT]
+        device = "/device:CPU:0" if node.op in _FAULTY_ON_GPU else node.device
         function.node_def.append(
-            NodeDef(name=node.name, op=node.op, input=inputs, device=node.device, attr=attrs)
+            NodeDef(name=node.name, op=node.op, input=inputs, device=device, attr=attrs)
         )
         function.signature.is_stateful |= bool(protos.op_def(node.op).is_stateful)
         for port, (label, _) in enumerate(protos.output_ports(node.op, attrs)):
