@@ -57,9 +57,8 @@ bool AnyOverflowedAlone(Watch& watch, const Inputs& inputs,
   return false;
 }
 
-// One thread allocates a batch's answers, and many free them. malloc would give those pages back
-// each time, and fault them in again for the next batch.
-Memory AllocateForMergedAnswer(size_t bytes) {
+// malloc would give a large answer's pages back each time, and fault them in again for the next.
+Memory AllocateForAnswer(size_t bytes) {
   static const auto& cache =
       *new std::shared_ptr(std::make_shared<BlockCache>(AllocateOnHost, kMaxIdleAnswerBytes));
   return bytes < kSmallBlockBytes ? AllocateOnHost(bytes) : cache->Take(bytes);
@@ -142,7 +141,7 @@ class DirectEngine::Call {
       std::vector<Result> pieces = split ? Divide(whole, inputs_[0]) : std::vector{whole};
       for (size_t i = 0; i < pieces.size(); ++i) {
         if (are_staged) {
-          const Memory own = (split ? AllocateForMergedAnswer : AllocateOnHost)(pieces[i].bytes);
+          const Memory own = AllocateForAnswer(pieces[i].bytes);
           copies.push_back({own.get(), pieces[i].data.get(), pieces[i].bytes});
           pieces[i].data = own;
         }

@@ -90,6 +90,26 @@ def test_requests_that_fit_together_are_merged(shapes, sizes, batches):
     assert answer_all(runner, busy(runner), requests_of(*shapes)) == batches
 
 
+def test_beside_a_batch_another_starts_once_as_many_wait():
+    runner, held, gate = Doubler(), threading.Semaphore(0), threading.Event()
+
+    def hold_a_batch_of_three(rows, waits):
+        if rows == 3 and not gate.is_set():
+            held.release()
+            assert gate.wait(30)
+
+    call = busy(runner, on_batch=hold_a_batch_of_three)
+    futures = [call.submit(x=[[row]]) for row in range(3)]
+    runner.gate.set()
+    assert held.acquire(timeout=30)
+    futures += [call.submit(x=[[row]]) for row in range(3, 5)]
+    assert not concurrent.futures.wait(futures, 0.05).done
+    futures.append(call.submit(x=[[5]]))
+    assert held.acquire(timeout=30)
+    gate.set()
+    assert [future.result(30)["y"].item() for future in futures] == [0, 2, 4, 6, 8, 10]
+
+
 def test_without_a_batch_size_nothing_is_merged():
     runner = Doubler()
     assert answer_all(runner, busy(runner, None), requests_of(*[(1, 2)] * 3)) == [(1, 2)] * 3

@@ -2,7 +2,8 @@
 
 A lane is the right to run one batch. A caller who finds a lane free runs its own request, and
 wakes no thread. Otherwise it waits, and a worker runs it with the others that have come meanwhile.
-No timer is involved: batches grow only as far as the load makes requests wait.
+No timer is involved: batches grow only as far as the load makes requests wait. Beside a batch
+that runs, another starts only once as many requests wait, or the load would split into small ones.
 """
 
 import collections
@@ -37,14 +38,16 @@ class RequestQueue:
         self._idle = threading.Condition(self._mutex)
         self._groups: dict[Hashable, collections.deque[Request]] = {}
         self._waiting, self._free_lanes = 0, lanes  # While a request waits, a lane is taken.
+        self._last_length = 1  # The requests in the batch that started last.
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] | None = None
         _queues.add(self)
 
     def call(self, arrays: Arrays, layout: Layout) -> Outputs:
         request = Call(arrays, layout)
         with self._mutex:
-            if has_lane := self._free_lanes > 0:
+            if has_lane := not self._waiting and self._is_lane_due(1):
                 self._free_lanes -= 1
+                self._last_length = 1
             elif not is_worker():
                 self._append(request)
         if has_lane:
@@ -60,10 +63,12 @@ class RequestQueue:
         request = Submission(arrays, layout, self._drop)
         with self._mutex:
             self._append(request)
-            if self._free_lanes:
-                self._wake_worker()
-                self._free_lanes -= 1
         return request
+
+    def _is_lane_due(self, waiting: int) -> bool:
+        if self._free_lanes == self._lanes:
+            return True
+        return self._free_lanes > 0 and waiting >= min(self._last_length, self._limit)
 
     def _drop(self, request: Submission) -> None:
         """Frees the place of a cancelled request, unless a worker has taken it already."""
@@ -91,17 +96,17 @@ class RequestQueue:
         if (group := self._groups.get(key)) is None:
             group = self._groups[key] = collections.deque()
         group.append(request)
+        if self._is_lane_due(self._waiting):
+            self._wake_worker()
+            self._free_lanes -= 1
 
     def _hand_over(self) -> None:
         with self._mutex:
             if self._groups:
                 self._wake_worker()
             else:
-                self._free_lane()
-
-    def _free_lane(self) -> None:
-        self._free_lanes += 1
-        self._idle.notify_all()
+                self._free_lanes += 1
+                self._idle.notify_all()
 
     def _wake_worker(self) -> None:
         if self._jobs is None:
@@ -113,9 +118,10 @@ class RequestQueue:
             self._answer(batch)
 
     def _take(self) -> list[Request]:
-        """The oldest requests of the group whose turn it is. With none, it frees the lane."""
+        """The oldest requests of the group whose turn it is. With too few, it frees the lane."""
         with self._mutex:
-            while self._groups:
+            self._free_lanes += 1
+            while self._groups and self._is_lane_due(self._waiting):
                 key = next(iter(self._groups))
                 group = self._groups.pop(key)
                 taken = [group.popleft() for _ in range(_batch_length(group))]
@@ -123,8 +129,10 @@ class RequestQueue:
                 if group:
                     self._groups[key] = group
                 if batch := [each for each in taken if each.set_running_or_notify_cancel()]:
+                    self._free_lanes -= 1
+                    self._last_length = len(batch)
                     return batch
-            self._free_lane()
+            self._idle.notify_all()
             return []
 
     def _answer(self, batch: list[Request]) -> None:
