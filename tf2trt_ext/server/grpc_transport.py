@@ -4,6 +4,7 @@ grpcio's own servers, threaded or asyncio, take four times the processor time fo
 of it under the GIL. So this uses the layer beneath them. That is not public, and only this uses it.
 """
 
+import collections
 import contextlib
 import logging
 import os
@@ -23,15 +24,45 @@ from tf2trt_ext.server.threads import Steps, Task
 
 _LINGER_SECONDS = 1.0
 _ACCEPTORS = 64  # So many calls can arrive before Python has seen the first.
+_BUSY_CALLS, _SMALL_ANSWER_BYTES = 8, 2**16
+
+
+class _Outbox:
+    """Under load, the thread that polls sends the small answers too.
+
+    grpcio lets go of the GIL in each of its functions. Two threads that call them would pass the
+    GIL back and forth several times for each request, which takes longer than their work.
+    """
+
+    def __init__(self) -> None:
+        self.open_calls = 0  # Only the thread that polls changes it.
+        self._answers: collections.deque[tuple[Any, list[Any]]] = collections.deque()
+        self._is_due = False
+
+    def send(self, call: Any, operations: list[Any], size: int) -> None:
+        if self.open_calls < _BUSY_CALLS or size > _SMALL_ANSWER_BYTES:
+            call.start_server_batch(operations, _ignore)
+            return
+        self._answers.append((call, operations))
+        if not self._is_due:
+            self._is_due = True
+            call.start_server_batch((), self._empty)  # With nothing to do, it ends at once.
+
+    def _empty(self, _: object) -> None:
+        self._is_due = False  # First, so that an answer which comes meanwhile is not left behind.
+        while self._answers:
+            call, operations = self._answers.popleft()
+            call.start_server_batch(operations, _ignore)
 
 
 class Call:
     """Its handler gets one message, and may send some before it returns the last."""
 
-    __slots__ = ("_call", "_handler", "_has_headers", "_is_cancelled", "_task")
+    __slots__ = ("_call", "_handler", "_has_headers", "_is_cancelled", "_outbox", "_task")
 
-    def __init__(self, call: Any, handler: "Handler") -> None:
-        self._call, self._handler = call, handler
+    def __init__(self, call: Any, handler: "Handler", outbox: _Outbox) -> None:
+        self._call, self._handler, self._outbox = call, handler, outbox
+        outbox.open_calls += 1
         self._has_headers = self._is_cancelled = False
         self._task: Task | None = None
         call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), self._on_message)
@@ -41,7 +72,8 @@ class Call:
         """One at a time."""
         sent: Future[None] = Future()
         sent.set_running_or_notify_cancel()
-        self._start([cygrpc.SendMessageOperation(message, 0)], lambda _: sent.set_result(None))
+        operations = [*self._headers(), cygrpc.SendMessageOperation(message, 0)]
+        self._call.start_server_batch(operations, lambda _: sent.set_result(None))
         return sent
 
     def _on_message(self, event: Any) -> None:
@@ -52,26 +84,28 @@ class Call:
 
     def _on_close(self, event: Any) -> None:
         """After the status, or as the client cancels or the deadline passes."""
+        self._outbox.open_calls -= 1
         task, self._task = self._task, None
         self._is_cancelled = event.batch_operations[0].cancelled()
         if task and self._is_cancelled:
             task.cancel()
 
     def _finish(self, result: bytes | Exception | None) -> None:
-        code, details = cygrpc.StatusCode.ok, b""
-        operations = [cygrpc.SendMessageOperation(result, 0)] if type(result) is bytes else []
-        if isinstance(result, Exception):
+        code, details, operations, size = cygrpc.StatusCode.ok, b"", self._headers(), 0
+        if type(result) is bytes:
+            operations.append(cygrpc.SendMessageOperation(result, 0))
+            size = len(result)
+        elif isinstance(result, Exception):
             failure = errors.for_client(result)
             code, details = failure.code.value[0], failure.message.encode()
         operations.append(cygrpc.SendStatusFromServerOperation(None, code, details, 0))
-        self._start(operations, _ignore)
+        self._outbox.send(self._call, operations, size)
         self._call = None  # A drain waits until it is freed, and a traceback may keep this.
 
-    def _start(self, operations: list[Any], on_end: Callable[[Any], None]) -> None:
-        if not self._has_headers:
-            self._has_headers = True
-            operations.insert(0, cygrpc.SendInitialMetadataOperation(None, 0))
-        self._call.start_server_batch(operations, on_end)
+    def _headers(self) -> list[Any]:
+        """They go with whatever is sent first."""
+        are_sent, self._has_headers = self._has_headers, True
+        return [] if are_sent else [cygrpc.SendInitialMetadataOperation(None, 0)]
 
 
 Handler = Callable[[bytes, Call], Steps[bytes | None]]
@@ -84,7 +118,7 @@ class Transport:
         self._public = grpc.server(None, options=options)  # It only binds the ports.
         self._server, self._queue = self._public._state.server, self._public._state.completion_queue
         self._ports: set[int] = set()
-        self._has_stopped = threading.Event()
+        self._has_stopped, self._outbox = threading.Event(), _Outbox()
 
     def listen(self, address: str, credentials: grpc.ServerCredentials | None) -> None:
         try:
@@ -133,7 +167,8 @@ class Transport:
     def _on_call(self, event: Any) -> None:
         if event.success:
             self._accept()
-            Call(event.call, self._handlers.get(event.call_details.method, _unimplemented))
+            handler = self._handlers.get(event.call_details.method, _unimplemented)
+            Call(event.call, handler, self._outbox)
 
 
 def _close_listeners(ports: Collection[int]) -> None:
