@@ -1,4 +1,4 @@
-"""Where BERT-base's engine spends its time in each precision, beside cuBLAS.
+"""Where BERT-base's engine spends its time in each precision, beside cuBLAS and XLA.
 
     python -m benchmarks.layer_profile [--folder FOLDER] [--output FILE]
 
@@ -7,6 +7,7 @@ It needs CuPy and a GPU that nothing else is using.
 
 import argparse
 import collections
+import functools
 import json
 import math
 import os
@@ -107,9 +108,25 @@ def cublas(precision: str) -> Steps:
     yield {"contender": "cuBLAS", "precision": precision, "median_ms": times["median_ms"]}
 
 
+def xla(root: Path) -> Steps:
+    from benchmarks.xla import warm_forms
+
+    def warm(function: Any) -> Any:
+        function(**case.request)
+        return functools.partial(function, **case.request)
+
+    files = Files(root, MODEL)
+    case = _case(files)
+    calls = warm_forms(files, "float32", warm)
+    yield None
+    for call in calls.values():
+        row = {"contender": "XLA", "precision": "FP32", "median_ms": latency(call)["median_ms"]}
+        yield row | {"error": case.whole_error(call()["output_0"].numpy())}
+
+
 def plan(root: Path) -> list[jobs.Job]:
     planned: list[jobs.Job] = [(job, (root, p)) for job in (convert, engine) for p in PRECISIONS]
-    return planned + [(cublas, (precision,)) for precision in ("FP32", "FP16")]
+    return [*planned, (cublas, ("FP32",)), (cublas, ("FP16",)), (xla, (root,))]
 
 
 def main() -> None:

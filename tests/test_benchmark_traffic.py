@@ -1,13 +1,14 @@
 """The traffic benchmark sees a wrong answer, and calls no target met that it has not shown."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from benchmarks.traffic import targets
 from benchmarks.traffic.cases import Case
-from benchmarks.traffic.clients import closed_loop, open_loop
+from benchmarks.traffic.clients import closed_loop, open_loop, submitted
 from benchmarks.traffic.results import TOLERANCE, Results
 
 ANSWERS = np.random.default_rng(0).standard_normal((40, 3, 700), np.float32)
@@ -28,6 +29,18 @@ def test_one_wrong_answer_among_many_is_seen(fault):
 def test_right_answers_have_no_error():
     log = open_loop([lambda request: ANSWERS[request["index"]]] * 3, CASES, 0.01, 5000)
     assert log.error == 0
+
+
+def test_each_future_is_held_against_its_own_request():
+    def error(shift):
+        with ThreadPoolExecutor(2) as pool:
+
+            def submit(request):
+                return pool.submit(dict, y=ANSWERS[request["index"] - shift])
+
+            return submitted(submit, "y", CASES, 5, 0.01).error
+
+    assert error(0) == 0 and error(1) > TOLERANCE
 
 
 def verdicts(what, **row):

@@ -1,16 +1,17 @@
 """Sends requests from threads, and times and checks each."""
 
+import collections
 import itertools
 import math
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from benchmarks.timing import Row
-from benchmarks.traffic.cases import Call, Case
+from benchmarks.traffic.cases import Call, Case, Request
 
 LAPS = 5
 
@@ -54,6 +55,26 @@ def open_loop(calls: Sequence[Call], cases: Sequence[Case], seconds: float, rate
     """Requests fall due at random. Each is timed from then, however long it waits for a client."""
     gaps = np.random.default_rng(0).exponential(1 / rate, math.ceil(rate * seconds))
     return _send(calls, zip(gaps.cumsum().tolist(), itertools.cycle(cases)), 3 * seconds)
+
+
+def submitted(
+    submit: Callable[[Request], Future],
+    name: str,
+    cases: Sequence[Case],
+    count: int,
+    seconds: float,
+) -> Log:
+    """One thread keeps `count` requests in flight. `name` is that of the compared output."""
+    now, log, upcoming = time.perf_counter, [], itertools.cycle(cases)
+    begin, pending = now(), collections.deque()
+    while pending or not log:
+        while len(pending) < count and (now() - begin < seconds or not log):
+            case = next(upcoming)
+            pending.append((now(), case, submit(case.request)))
+        start, case, future = pending.popleft()
+        answer, end = future.result()[name], now()
+        log.append((end, end - start, case.error(answer)))
+    return Log(begin, log)
 
 
 def _send(

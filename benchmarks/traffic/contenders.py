@@ -41,6 +41,7 @@ def merged(run: Run, name: str) -> Steps:
     yield None
     yield next(contender.one_at_a_time())
     yield contender.from_threads(MERGED_CLIENTS)
+    yield contender.in_flight(lambda request: model.submit(**request), MERGED_CLIENTS)
     for rate in (RATE, MERGED_RATE):
         yield contender.at_rate(rate, MERGED_CLIENTS)
     yield None

@@ -3,6 +3,7 @@
 import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,8 @@ import numpy as np
 from benchmarks import memory
 from benchmarks.jobs import Steps
 from benchmarks.timing import Row
-from benchmarks.traffic.cases import Call, Case, Cases
-from benchmarks.traffic.clients import Log, closed_loop, in_laps, open_loop
+from benchmarks.traffic.cases import Call, Case, Cases, Request
+from benchmarks.traffic.clients import Log, closed_loop, in_laps, open_loop, submitted
 
 THREADS, MERGED_CLIENTS, LONG_RUN = 8, 64, 100_000
 _UNSAMPLED_REQUESTS, _CHECKED_WHOLE = 2000, 32
@@ -60,6 +61,11 @@ class Contender:
         self._settle()
         log = closed_loop(calls, itertools.cycle(cases), self._run.seconds)
         return self._row(f"{len(calls)} threads", log, cases)
+
+    def in_flight(self, submit: Callable[[Request], Future], count: int) -> Row:
+        cases, name = self._cases.by_batch[1], self._cases.files.workload.compared
+        log = submitted(submit, name, cases, count, self._run.seconds)
+        return self._row(f"{count} futures", log, cases)
 
     def at_rate(self, rate: int, clients: int = THREADS) -> Row:
         cases = self._cases.by_batch[1]

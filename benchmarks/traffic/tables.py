@@ -63,19 +63,14 @@ def many_clients() -> Table:
         ["Model", "Path", "Clients", "Calls a second", "Time"]
         + [f"Time at {rate:,} a second" for rate in rates]
     ]
-    paths = (
-        (XLA, 8),
-        (SAVED_MODEL + BASELINE, 8),
-        (SAVED_MODEL, 8),
-        (LOAD, 8),
-        (BARE, 4),
-        (MERGED, 64),
-    )
+    paths = [(path, "8 threads") for path in (XLA, SAVED_MODEL + BASELINE, SAVED_MODEL, LOAD)]
+    paths += [(BARE, "4 threads"), (MERGED, "64 threads"), (MERGED, "64 futures")]
     for model in SAMPLES:
         for path, clients in paths:
-            if row := results.row(model, path, f"{clients} threads"):
-                rate = results.figure(model, path, row["test"], "calls_a_second").text(0)
-                due = (_times(results.row(model, path, f"{r} a second")) for r in rates)
+            if row := results.row(model, path, clients):
+                rate = results.figure(model, path, clients, "calls_a_second").text(0)
+                at_rates = (results.row(model, path, f"{r} a second") for r in rates)
+                due = (_times(each if clients.endswith("threads") else {}) for each in at_rates)
                 table.append([model, path, clients, rate, _times(row), *due])
     return table
 

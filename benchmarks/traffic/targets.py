@@ -74,11 +74,11 @@ def _targets(results: Results, model: str) -> Iterator[Target]:
 
 
 def _merged(results: Results, model: str) -> Iterator[Target]:
-    test, label = f"{MERGED_CLIENTS} threads", f"{MERGED_CLIENTS} merged clients"
     engine_rate = Figure.exactly(32 * 1000) / results.figure(model, BARE, "batch 32 on the GPU")
-    share = results.figure(model, MERGED, test, _RATE) / engine_rate
-    yield Target(f"{label}: rows a second over the batch-32 engine", share, least=0.5)
-    yield Target(f"{label}: 99th percentile over median", results.tail(model, MERGED, test), 2)
+    for test in (f"{MERGED_CLIENTS} threads", f"{MERGED_CLIENTS} futures"):
+        share, label = results.figure(model, MERGED, test, _RATE) / engine_rate, f"merged, {test}"
+        yield Target(f"{label}: rows a second over the batch-32 engine", share, least=0.5)
+        yield Target(f"{label}: 99th percentile over median", results.tail(model, MERGED, test), 2)
 
 
 def _unsampled(results: Results, model: str, path: str) -> Iterator[Target]:
