@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -141,6 +142,27 @@ def test_an_effect_beside_the_engine_is_kept(tmp_path):
     source = support.export(tmp_path / "source", function, ROWS)
     support.convert(source, tmp_path / "out", [batch(2)], minimum_segment_size=1)
     assert not is_direct(tf2trt_ext.load(tmp_path / "out").signatures["serving_default"])
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_dropouts_seed_needs_tensorflow_only_if_a_signature_reads_it(tmp_path, is_read):
+    layer, request = keras.layers.GRU(4, dropout=0.2), {"x": random_array(2, 5, 3)}
+    wanted = {"y": layer(request["x"]).numpy()}
+    root = tf.Module()
+    root.weights = [variable.value for variable in layer.variables]
+    spec = tf.TensorSpec((None, 5, 3), name="x")
+    functions = {"serving_default": tf.function(lambda x: {"y": layer(x)}, input_signature=[spec])}
+    if is_read:
+        seed = layer.cell.seed_generator.state
+        functions["seed"] = tf.function(lambda: {"y": seed.value + 0}, input_signature=[])
+    tf.saved_model.save(root, str(tmp_path / "source"), functions)
+    report = support.convert(tmp_path / "source", tmp_path / "out", {"serving_default": [request]})
+    assert "AssignAddVariableOp" in support.left_ops(report)
+    with support.fallback_forbidden(), tf2trt_ext.load(tmp_path / "out") as model:
+        assert is_direct(model.signatures["serving_default"]) != is_read
+        before = model.signatures["seed"]()["y"] if is_read else None
+        support.assert_same(model(**request), wanted)
+        assert not is_read or (model.signatures["seed"]()["y"] != before).any()
 
 
 def test_a_model_that_was_changed_and_saved_again_gives_its_new_answer(one_engine, tmp_path):

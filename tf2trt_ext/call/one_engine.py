@@ -1,16 +1,18 @@
 """Finds the signatures that are one engine, from the graph itself, so that nothing can be stale."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tf2trt_ext.call import model_proto
 from tf2trt_ext.call.runner import TensorSpec
+from tf2trt_ext.saved_model.keras_seeds import is_seed
 
 _PASSING_OPS = ("Identity", "IdentityN", "NoOp")
 _CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
+_SEED_OPS = ("AssignAddVariableOp", "ReadVariableOp")
 # An output is the engine's with this index, the input with this name, or a constant.
 Origin = int | str | np.ndarray
 
@@ -30,6 +32,15 @@ class EngineCall:
     result_types: list[np.dtype[Any]]
     engine_file: str  # Both are relative to assets/.
     weights_file: str
+    seeds: set[str]  # The top-level variables of Keras that it advances, and does not use.
+
+
+@dataclass
+class _Met:
+    """What a walk through a signature has come across."""
+
+    engines: list[tuple[Any, list[Any]]] = field(default_factory=list)  # Each with its operands.
+    seeds: set[str] = field(default_factory=set)
 
 
 class _NotOneEngineError(Exception):
@@ -37,7 +48,7 @@ class _NotOneEngineError(Exception):
 
 
 def find(meta_graph: Any) -> dict[str, EngineCall]:
-    """By signature key. An engine that another kind of signature needs too is left to the op."""
+    """By signature key. One that shares its engine or a seed with another kind is left out."""
     top_level = {node.name: node for node in meta_graph.graph_def.node}
     functions, found = model_proto.functions_of(meta_graph), {}
     for key in model_proto.signature_keys(meta_graph):
@@ -51,7 +62,7 @@ def find(meta_graph: Any) -> dict[str, EngineCall]:
         if k not in found
     ]
     needed = {name for other in others for name in model_proto.needed_nodes(meta_graph, other)}
-    return {key: call for key, call in found.items() if call.handle not in needed}
+    return {key: call for key, call in found.items() if not needed & {call.handle, *call.seeds}}
 
 
 def _engine_call(
@@ -65,13 +76,13 @@ def _engine_call(
         _require("shape" in node.attr)
         inputs[name] = model_proto.spec_of(info.dtype, node.attr["shape"].shape)
         fed[node.name] = [name]
-    engines: list[tuple[Any, list[Any]]] = []
-    scope = _Scope(top_level, fed, functions, engines)
+    met = _Met()
+    scope = _Scope(top_level, fed, functions, met)
     outputs, origins = {}, {}
     for name, info in sorted(signature.outputs.items()):
         outputs[name] = model_proto.spec_of(info.dtype, info.tensor_shape)
         origins[name] = _origin(scope.value(info.name))
-    ((op, (handle, *operands)),) = engines
+    ((op, (handle, *operands)),) = met.engines
     _require(all(isinstance(operand, str) for operand in operands))
     _require(getattr(handle, "op", None) == "TRTEngineHandle")
     loads = [node for node in top_level.values() if node.op == "TRTEngineLoad"]
@@ -88,7 +99,17 @@ def _engine_call(
     defaults = {name: model_proto.array_of(value) for name, value in signature.defaults.items()}
     files = assets[load.input[1]], assets[load.input[2]]
     return EngineCall(
-        inputs, outputs, defaults, feeds, origins, op, name, handle.name, result_types, *files
+        inputs,
+        outputs,
+        defaults,
+        feeds,
+        origins,
+        op,
+        name,
+        handle.name,
+        result_types,
+        *files,
+        met.seeds,
     )
 
 
@@ -116,10 +137,10 @@ class _Scope:
         nodes: Mapping[str, Any],
         values: dict[str, list[Any]],
         functions: Mapping[str, Any],
-        engines: list[tuple[Any, list[Any]]],
+        met: _Met,
     ) -> None:
         self._nodes, self._values = nodes, values
-        self._functions, self._engines = functions, engines
+        self._functions, self._met = functions, met
 
     def value(self, reference: str) -> Any:
         name, *rest = reference.split(":")
@@ -142,12 +163,17 @@ class _Scope:
             _require(not node.input or node.op == "Const")
             self._visit(reference[1:] for reference in node.input)
             return [node]
-        _require(node.op in (*_PASSING_OPS, *_CALL_OPS, "Fill", model_proto.ENGINE_OP))
+        _require(node.op in (*_PASSING_OPS, *_CALL_OPS, *_SEED_OPS, "Fill", model_proto.ENGINE_OP))
         self._visit(reference[1:] for reference in node.input if reference[0] == "^")
         operands = [self.value(reference) for reference in node.input if reference[0] != "^"]
         if node.op == model_proto.ENGINE_OP:
-            self._engines.append((node, operands))
+            self._met.engines.append((node, operands))
             return list(node.attr["output_positions"].list.i)
+        if node.op in _SEED_OPS:  # Keras advances a dropout's seed at inference too.
+            _require(getattr(variable := operands[0], "op", None) == "VarHandleOp")
+            _require(is_seed(variable.attr["shared_name"].s.decode()))
+            self._met.seeds.add(variable.name)
+            return []  # So a node that uses what was read fails its look-up.
         if node.op == "Fill":
             return [np.broadcast_to(_constant(operands[1]), _constant(operands[0]).tolist())]
         if node.op in _PASSING_OPS:
@@ -155,6 +181,6 @@ class _Scope:
         function = self._functions[node.attr["f"].func.name]
         arguments = zip(function.signature.input_arg, operands, strict=True)
         nodes = {each.name: each for each in function.node_def}
-        inner = _Scope(nodes, {a.name: [x] for a, x in arguments}, self._functions, self._engines)
+        inner = _Scope(nodes, {a.name: [x] for a, x in arguments}, self._functions, self._met)
         inner._visit(nodes)  # Also those that run only for their effects.
         return [inner.value(function.ret[arg.name]) for arg in function.signature.output_arg]

@@ -20,10 +20,10 @@ from tf2trt_ext.pipeline.merging import Merging
 from tf2trt_ext.pipeline.reading import read
 from tf2trt_ext.samples.observer import Observer
 from tf2trt_ext.samples.reading import Sample
+from tf2trt_ext.saved_model.keras_seeds import is_seed
 from tf2trt_ext.saved_model.program import Program, Reading
 from tf2trt_ext.saved_model.read.source import Source
 
-_KERAS_SEED = "seed_generator_state"
 _MADE_UP_ROWS, _MADE_UP_LENGTH = 3, 32
 _MAX_SAMPLES = 3
 
@@ -78,7 +78,7 @@ class Signature:
         seeds = {
             argument
             for argument, captured in self._program.captures.items()
-            if isinstance(captured, int) and objects[captured].variable.name.endswith(_KERAS_SEED)
+            if isinstance(captured, int) and is_seed(objects[captured].variable.name)
         }
         found = state.nodes_with_effects(self._graph, self._graph.nodes)
         return state.without_seed_counting(self._graph, found, seeds)
