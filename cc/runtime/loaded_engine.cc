@@ -6,6 +6,7 @@
 #include "cc/runtime/background.h"
 #include "cc/runtime/loop_free.h"
 #include "cc/runtime/padded_request.h"
+#include "cc/runtime/renewed_context.h"
 
 namespace tf2trt {
 namespace {
@@ -16,6 +17,22 @@ const Sample& LikeliestIn(const Profile& profile, const std::vector<Sample>& sam
   const auto is_inside = [&](const Sample& sample) { return profile.Contains(sample); };
   const auto first = std::find_if(samples.begin(), samples.end(), is_inside);
   return first == samples.end() ? profile.opt : *first;
+}
+
+// The first run compiles kernels that no request should wait for.
+std::shared_ptr<Context> NewGeneric(const EngineOnDevice& on, size_t profile,
+                                    const std::optional<Sample>& first_run) {
+  const std::shared_ptr<Device> device = on.device();
+  if (device) device->MakeCurrent();
+  const std::shared_ptr<Context> context = ShareReleasable(
+      on.engine->CreateContext(profile, Kernels::kGeneric, device ? device->stream() : nullptr),
+      device);
+  try {
+    if (first_run) RunOnZeros(on, context, *first_run, std::vector<void*>(first_run->size()));
+  } catch (const std::runtime_error&) {  // It is left for a request to meet.
+  }
+  if (device) on.engine->SaveKernels();
+  return context;
 }
 
 }  // namespace
@@ -51,18 +68,15 @@ LoadedEngine::LoadedEngine(EngineOnDevice on, TrtShapeOptimizationProfile profil
 }
 
 std::shared_ptr<Executor> LoadedEngine::MakeGeneric(size_t profile, bool warm_up) {
-  const std::shared_ptr<Device> device = on_.device();
-  const std::shared_ptr<Context> context = ShareReleasable(
-      on_.engine->CreateContext(profile, Kernels::kGeneric, device ? device->stream() : nullptr),
-      device);
-  try {  // The first run compiles kernels that no request should wait for.
+  std::optional<Sample> first_run;
+  if (warm_up) {
     const Sample& usual = LikeliestIn(profiles_.profiles()[profile], profiles_.samples());
-    const Sample whole = has_loop_free_ ? With(Loops::kRun, usual) : usual;
-    if (warm_up) RunOnZeros(on_, context, whole, std::vector<void*>(whole.size()));
-  } catch (const std::runtime_error&) {  // It is left for a request to meet.
+    first_run = has_loop_free_ ? With(Loops::kRun, usual) : usual;
   }
-  if (device) on_.engine->SaveKernels();
-  return std::make_shared<Enqueuer>(on_, context);
+  const auto make = [on = on_, profile, first_run] { return NewGeneric(on, profile, first_run); };
+  const bool is_on_gpu = on_.device() != nullptr;
+  return std::make_shared<Enqueuer>(
+      on_, is_on_gpu ? std::make_shared<RenewedContext>(on_.turns, make) : make());
 }
 
 std::optional<size_t> LoadedEngine::RungFor(const Sample& sample, size_t profile) const {

@@ -1,8 +1,12 @@
 // CUDA graphs for the shapes that traffic brings: their shared context, their budget, their switch.
 
+#include <sys/mman.h>
+
 #include <cstdlib>
+#include <map>
 #include <thread>
 
+#include "cc/runtime/renewed_context.h"
 #include "tests/cc/rig.h"
 
 namespace tf2trt::test {
@@ -43,6 +47,68 @@ TEST_CASE("AGraphThatDependsOnItsContextGetsOneOfItsOwn") {
     CHECK(rig.backend->live_contexts == 1 + 2 + 5);
     CHECK(rig.backend->specialised_contexts == 2);
   }
+}
+
+// It keeps memory for each shape. Not malloc's, which a sanitiser would hold on to.
+struct HoardingContext : Context {
+  static constexpr size_t kBytes = 8 << 20;
+
+  std::optional<Prepared> Prepare(const std::vector<Dims>& dims,
+                                  const std::vector<void*>&) override {
+    shape = dims[0];
+    return Prepared{};
+  }
+  void Enqueue(const std::vector<void*>&, void*, size_t, Stream) override {
+    CHECK(prevents_overlap);
+    if (hoard[shape]) return;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    hoard[shape] = {mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, flags, -1, 0),
+                    [](void* block) { munmap(block, kBytes); }};
+  }
+  bool CanCapture(Stream) override { return false; }
+  void PreventOverlap() override { prevents_overlap = true; }
+
+  Dims shape;
+  std::map<Dims, Memory> hoard;
+  bool prevents_overlap = false;
+};
+
+TEST_CASE("AContextWhoseShapesHaveSpentTheBudgetIsReplaced") {
+  const auto turns = std::make_shared<Turns>();
+  std::weak_ptr<HoardingContext> newest;
+  int made = 0;
+  bool fails = false;
+  const auto make = [&] {
+    if (fails) throw OutOfMemory("the fake GPU is full");
+    const auto context = std::make_shared<HoardingContext>();
+    ++made;
+    newest = context;
+    return context;
+  };
+  const auto context = std::make_shared<RenewedContext>(turns, make, HoardingContext::kBytes * 3.5);
+  context->PreventOverlap();
+  const auto run = [&](int64_t length) {
+    {
+      const Turns::Turn turn(*turns);
+      context->Prepare({{length}}, {});
+      context->Enqueue({}, nullptr, 0, nullptr);
+    }
+    WaitForBackground();
+  };
+  for (int request = 0; request < 50; ++request) run(request % 3);
+  CHECK(made == 1);
+  for (int length = 3; length < 23; ++length) {
+    run(length);
+    CHECK(newest.lock()->hoard.size() <= 4);
+  }
+  CHECK((made >= 5 && made <= 7));
+  const int before = made;
+  fails = true;
+  for (int length = 30; length < 35; ++length) run(length);
+  fails = false;
+  CHECK(made == before);
+  for (int length = 40; length < 45; ++length) run(length);
+  CHECK(made > before);
 }
 
 TEST_CASE("OneFailedCheckDropsTheGraphsThatSharedItsContext") {
