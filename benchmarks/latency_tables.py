@@ -2,13 +2,11 @@
 
 import itertools
 import math
-import statistics
 from pathlib import Path
 from typing import Any
 
 from benchmarks import results_file
 from benchmarks.latency import IN_ALL_PRECISIONS
-from benchmarks.workloads import HEADLINE_MODELS
 from tf2trt_ext.passes.precision.policy import TF32_TOLERANCE, TOLERANCES
 
 Table = list[list[Any]]
@@ -51,18 +49,6 @@ def _factor(factor: float) -> str:
     if math.isnan(factor):
         return "–"
     return f"{factor:.1f}x" if factor >= 2 else f"{factor:.2f}x{' (slower)' * (factor < 1)}"
-
-
-def headline() -> Table:
-    timings = Timings()
-    return [["FP16 against", "Batch 1", "Batch 32"]] + [
-        [label]
-        + [
-            _factor(statistics.geometric_mean(timings.speedup(m, b, over) for m in HEADLINE_MODELS))
-            for b in (1, 32)
-        ]
-        for label, over in (("the unconverted SavedModel", "unconverted"), ("XLA in float16", XLA))
-    ]
 
 
 def _side_by_side(timings: Timings, *contenders: str) -> Table:

@@ -11,6 +11,7 @@ import functools
 import json
 import math
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,15 @@ from benchmarks.timing import latency
 from benchmarks.traffic import conversion
 from benchmarks.traffic.cases import Case
 from benchmarks.traffic.measurements import Run
+from benchmarks.traffic.results import Figure
 from benchmarks.workloads import Files
 
 MODEL, BATCH = "BERT-base", 128
 PRECISIONS = ("FP32", "FP16", "INT8", "FP8")
 _BLOCKS, _LENGTH, _RUNS = 12, 128, 10
 _WEIGHTS_OF_BLOCK = (768, 3 * 768), (768, 768), (768, 3072), (3072, 768)
+# By the names that TensorRT-RTX gives its layers. The first that fits counts.
+_KINDS = {"Weights": "Einsum#|Tensordot|_Fc", "Attention": "mha|/MatMul|SubExpSum", "The rest": ""}
 
 
 def _case(files: Files) -> Case:
@@ -122,6 +126,31 @@ def xla(root: Path) -> Steps:
     for call in calls.values():
         row = {"contender": "XLA", "precision": "FP32", "median_ms": latency(call)["median_ms"]}
         yield row | {"error": case.whole_error(call()["output_0"].numpy())}
+
+
+def table() -> list[list[str]]:
+    """The stored results, for the docs."""
+    rows = results_file.read("layer_profile")["rows"]
+
+    def time_of(contender: str, precision: str) -> float:
+        own = (r for r in rows if (r["contender"], r["precision"]) == (contender, precision))
+        return min((row["median_ms"] for row in own), default=math.nan)
+
+    lines = [["Precision", "Error", "Engine", "Over FP16", *_KINDS, "cuBLAS, weights", "XLA"]]
+    for row in (row for row in rows if row["contender"] == "engine"):
+        by_kind = dict.fromkeys(_KINDS, 0.0)
+        for name, ms in row["layers"].items():
+            by_kind[next(kind for kind in _KINDS if re.search(_KINDS[kind], name))] += ms
+        times = [
+            *by_kind.values(),
+            *(time_of(each, row["precision"]) for each in ("cuBLAS", "XLA")),
+        ]
+        speed = time_of("engine", "FP16") / row["median_ms"]
+        lines.append(
+            [row["precision"], f"{row['error']:.1e}", f"{row['median_ms']:.2f}", f"{speed:.2f}x"]
+            + [Figure.exactly(ms).text() for ms in times]
+        )
+    return lines
 
 
 def plan(root: Path) -> list[jobs.Job]:

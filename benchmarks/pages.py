@@ -8,24 +8,12 @@ from pathlib import Path
 
 from benchmarks import latency_tables
 from benchmarks.latency_tables import Table
+from benchmarks.layer_profile import table as layer_profile  # noqa: F401 - a page names it.
 from benchmarks.results_file import FOLDER, read
 from benchmarks.server import tables as server_tables
 from benchmarks.traffic import tables as traffic_tables
-from benchmarks.workloads import HEADLINE_MODELS
-
-Captioned = tuple[str, Table]
 
 ROOT = Path(__file__).parents[1]
-
-
-def headline() -> Captioned:
-    if (FOLDER / "traffic.json").exists():
-        return traffic_tables.headline()
-    caption = "Through the SavedModel, with the inputs already on an H200."
-    return (
-        f"{caption} The geometric mean over {', '.join(HEADLINE_MODELS)}:",
-        latency_tables.headline(),
-    )
 
 
 def machines() -> Table:
