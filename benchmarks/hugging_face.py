@@ -7,8 +7,9 @@ With --trial and TF2TRT_EXECUTOR=onnxruntime it runs tiny models without a GPU, 
 
 import argparse
 import functools
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,35 +18,42 @@ import tensorflow as tf
 import tf_keras
 
 import tf2trt_ext
-from benchmarks import results_file
+from benchmarks import jobs, results_file
+from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency
 from integration import models
 from integration.libraries import hugging_face
 from integration.libraries.families import stir
 from integration.libraries.hugging_face import transformers
 from tests import support
+from tf2trt_ext.call.fallback import FALLBACK_VARIABLE
 from tf2trt_ext.check.error import relative_error
-from tf2trt_ext.execution import fallback_forbidden, tf32_off, wait_until_idle
+from tf2trt_ext.execution import tf32_off, wait_until_idle
 
 _TOKENS = [tf.TensorSpec((None, None), tf.int32, name) for name in ("ids", "mask")]
 _PROMPT_LENGTH, _NEW_TOKENS = 32, 64
+_GPT2_POLICIES = {"tf2trt_ext": None, "XLA float32": "float32", "XLA float16": "mixed_float16"}
 
 
-def _timed(call: Any) -> Row:
+def _warmed(call: Callable[[], Any]) -> Callable[[], Any]:
     for _ in range(5):
         call()
     wait_until_idle()
+    return call
+
+
+def _timed(call: Callable[[], Any]) -> Row:
     return latency(call, wait=lambda: None)
 
 
-def _converted(source: Path, requests: list[models.Request]) -> Iterator[tuple[Row, Any]]:
-    """For each request, its time and its answer."""
+def _converted(source: Path, requests: list[models.Request]) -> tuple[int, list[Callable[[], Any]]]:
+    """The number of its engines, and a warm call for each request."""
     output = source.with_name(f"{source.name} FP16")
     report = support.convert(source, output, requests, precision_mode="FP16")
-    with fallback_forbidden(), tf2trt_ext.load(output) as model:
-        for request in requests:
-            row = {"batch": len(request["ids"]), "engines": len(report["engines"])}
-            yield row | _timed(functools.partial(model, **request)), model(**request)["output_0"]
+    os.environ[FALLBACK_VARIABLE] = "false"
+    model = tf2trt_ext.load(output)
+    calls = [functools.partial(lambda given: model(**given)["output_0"], r) for r in requests]
+    return len(report["engines"]), list(map(_warmed, calls))
 
 
 def _answers(source: Path, requests: list[models.Request]) -> list[np.ndarray]:
@@ -53,26 +61,27 @@ def _answers(source: Path, requests: list[models.Request]) -> list[np.ndarray]:
         return [answer["output_0"] for answer in support.answers(source, requests)]
 
 
-def bert(folder: Path, is_trial: bool) -> Iterator[Row]:
-    if is_trial:
-        ours, theirs = models.encoder(1, 32, hugging_face.VOCABULARY), hugging_face.tiny("bert")
+def bert(root: Path, contender: str, is_trial: bool) -> Steps:
+    ours = models.encoder(1, 32, hugging_face.VOCABULARY) if is_trial else models.encoder()
+    if contender == "Keras":
+        source = ours.export(root / "keras")
     else:
-        ours, theirs = models.encoder(), transformers.TFBertModel(transformers.BertConfig())
-    theirs.build_in_name_scope()
+        config = transformers.BertConfig()
+        theirs = hugging_face.tiny("bert") if is_trial else transformers.TFBertModel(config)
+        theirs.build_in_name_scope()
 
-    def encode(ids: tf.Tensor, mask: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"output_0": theirs(input_ids=ids, attention_mask=mask).last_hidden_state}
+        def encode(ids: tf.Tensor, mask: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"output_0": theirs(input_ids=ids, attention_mask=mask).last_hidden_state}
 
+        source = support.export(root / "bert", encode, *_TOKENS)
     requests = [ours.request(batch) for batch in (1, 32)]
-    sources = {
-        "Keras": ours.export(folder / "keras"),
-        "Hugging Face": support.export(folder / "bert", encode, *_TOKENS),
-    }
-    for contender, source in sources.items():
-        results = zip(_converted(source, requests), _answers(source, requests), strict=True)
-        for (row, actual), expected in results:
-            error = float(f"{relative_error(actual, expected):.2g}")
-            yield {"model": "BERT-base", "contender": contender, "error": error} | row
+    answers = _answers(source, requests)
+    engines, calls = _converted(source, requests)
+    yield None
+    for call, expected in zip(calls, answers, strict=True):
+        row = {"model": "BERT-base", "contender": contender, "batch": len(expected)}
+        error = float(f"{relative_error(call(), expected):.2g}")
+        yield row | {"engines": engines, "error": error} | _timed(call)
 
 
 def _generator(is_trial: bool, policy: str, weights: Any = None) -> tuple[Any, Any]:
@@ -94,34 +103,49 @@ def _generator(is_trial: bool, policy: str, weights: Any = None) -> tuple[Any, A
     return model, generate
 
 
-def gpt2(folder: Path, is_trial: bool) -> Iterator[Row]:
-    """After one close choice in 16 bits the texts part, so a row has the share of equal tokens."""
+def _prompts() -> list[models.Request]:
     random = np.random.default_rng(0)
     prompts = (random.integers(1, 50000, (n, _PROMPT_LENGTH), np.int32) for n in (1, 8))
-    requests = [{"ids": ids, "mask": np.ones_like(ids)} for ids in prompts]
-    model, generate = _generator(is_trial, "float32")
-    specs = [tf.TensorSpec((None, _PROMPT_LENGTH), tf.int32, spec.name) for spec in _TOKENS]
-    source = support.export(folder / "gpt2", generate, *specs)
-    answers = _answers(source, requests)
+    return [{"ids": ids, "mask": np.ones_like(ids)} for ids in prompts]
 
-    def compiled(policy: str) -> Iterator[tuple[Row, Any]]:
-        function = tf.function(
-            _generator(is_trial, policy, model.get_weights())[1], jit_compile=True
-        )
-        for request in requests:
-            call = functools.partial(lambda given: function(**given)["output_0"].numpy(), request)
-            yield {"batch": len(request["ids"])} | _timed(call), call()
 
-    contenders = {
-        "tf2trt_ext": _converted(source, requests),
-        "XLA float32": compiled("float32"),
-        "XLA float16": compiled("mixed_float16"),
-    }
-    for contender, results in contenders.items():
-        for (row, actual), expected in zip(results, answers, strict=True):
-            row["tokens_per_s"] = round(1000 * actual.size / row["median_ms"])
-            row["equal_tokens"] = round(float(np.mean(actual == expected)), 3)
-            yield {"model": "GPT-2", "contender": contender} | row
+def export_gpt2(root: Path, is_trial: bool) -> Steps:
+    with jobs.making(root / "gpt2.ready"):
+        model, generate = _generator(is_trial, "float32")
+        specs = [tf.TensorSpec((None, _PROMPT_LENGTH), tf.int32, spec.name) for spec in _TOKENS]
+        source = support.export(root / "gpt2", generate, *specs)
+        np.savez(root / "gpt2_weights.npz", *model.get_weights())
+        np.savez(root / "gpt2_answers.npz", *_answers(source, _prompts()))
+    yield from ()
+
+
+def gpt2(root: Path, contender: str, is_trial: bool) -> Steps:
+    """After one close choice in 16 bits the texts part, so a row has the share of equal tokens."""
+    jobs.wait_for(root / "gpt2.ready")
+    row: Row = {"model": "GPT-2", "contender": contender}
+    if policy := _GPT2_POLICIES[contender]:
+        weights = list(np.load(root / "gpt2_weights.npz").values())
+        function = tf.function(_generator(is_trial, policy, weights)[1], jit_compile=True)
+        calls = [
+            _warmed(functools.partial(lambda given: function(**given)["output_0"].numpy(), request))
+            for request in _prompts()
+        ]
+    else:
+        row["engines"], calls = _converted(root / "gpt2", _prompts())
+    yield None
+    for call, expected in zip(calls, np.load(root / "gpt2_answers.npz").values(), strict=True):
+        times = _timed(call)
+        yield (row | times) | {
+            "batch": len(expected),
+            "tokens_per_s": round(1000 * expected.size / times["median_ms"]),
+            "equal_tokens": round(float(np.mean(call() == expected)), 3),
+        }
+
+
+def plan(root: Path, is_trial: bool = False) -> list[jobs.Job]:
+    planned: list[jobs.Job] = [(export_gpt2, (root, is_trial))]
+    planned += [(bert, (root, contender, is_trial)) for contender in ("Keras", "Hugging Face")]
+    return planned + [(gpt2, (root, contender, is_trial)) for contender in _GPT2_POLICIES]
 
 
 def main() -> None:
@@ -129,14 +153,11 @@ def main() -> None:
     parser.add_argument("--trial", action="store_true", help="tiny models, and no stored results")
     results_file.add_option(parser, "hugging_face")
     arguments = parser.parse_args()
-    rows = []
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
     with tempfile.TemporaryDirectory() as folder:
-        for measure in (bert, gpt2):
-            for row in measure(Path(folder), arguments.trial):
-                print(row, flush=True)
-                rows.append(row)
-                if not arguments.trial:
-                    results_file.write(arguments.output, rows=rows)
+        rows = jobs.run(plan(Path(folder), arguments.trial), 540)
+    if not arguments.trial:
+        results_file.write(arguments.output, rows=rows)
 
 
 if __name__ == "__main__":

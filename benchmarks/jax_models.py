@@ -6,18 +6,16 @@ With the name `tiny` and TF2TRT_EXECUTOR=onnxruntime it runs without them, as a 
 
 import argparse
 import functools
-import json
 import os
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import results_file
+from benchmarks import jobs, results_file
+from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency
 from benchmarks.workloads import WORKLOADS
 
@@ -33,22 +31,31 @@ _MAX_ENGINE_RATIO = 1.15
 _MIN_SPEED_UPS = {1: 2.0, 32: 1.3}
 
 
-def _model(name: str, folder: Path) -> Any:
-    """The first process leaves its weights and its answers, without TF32, for the others."""
+def _model(name: str, folder: Path, contender: str) -> Any:
+    """Keras takes its backend as it is imported. One job leaves its weights and answers."""
+    os.environ.update(_ENVIRONMENTS[contender])
+    import keras
     import tensorflow as tf
 
     from integration import models
 
-    model = (_MODELS | _TRIAL)[name](models)
-    if (weights := folder / "weights.npz").exists():
-        model.network.set_weights(list(np.load(weights).values()))
+    if contender == "jax.jit":
+        tf.config.set_visible_devices([], "GPU")
+        keras.config.set_dtype_policy("mixed_float16")
+    make = functools.partial((_MODELS | _TRIAL)[name], models)
+    if contender != "from TensorFlow":
+        model = make()
+        jobs.wait_for(folder / "ready")
+        model.network.set_weights(list(np.load(folder / "weights.npz").values()))
         return model
-    np.savez(weights, *model.network.get_weights())
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    for batch in _BATCHES:
-        answer = model(*map(tf.constant, model.request(batch).values()))["output_0"]
-        np.save(folder / f"answer_{batch}.npy", answer)
-    tf.config.experimental.enable_tensor_float_32_execution(True)
+    with jobs.making(folder / "ready"):
+        model = make()
+        np.savez(folder / "weights.npz", *model.network.get_weights())
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        for batch in _BATCHES:
+            answer = model(*map(tf.constant, model.request(batch).values()))["output_0"]
+            np.save(folder / f"answer_{batch}.npy", answer)
+        tf.config.experimental.enable_tensor_float_32_execution(True)
     return model
 
 
@@ -59,14 +66,15 @@ def _host_to_host(folder: Path, batch: int, call: Callable[[], np.ndarray]) -> R
     return {"batch": batch, "error": float(f"{error:.2g}")} | latency(call, wait=lambda: None)
 
 
-def _converted(name: str, folder: Path, contender: str) -> Iterator[Row]:
+def converted(name: str, folder: Path, contender: str) -> Steps:
+    model = _model(name, folder, contender)
     import tensorflow as tf
 
     import tf2trt_ext
     from integration import keras_on_jax
-    from tf2trt_ext.testing.op_checks import fallback_forbidden, wait_until_idle
+    from tf2trt_ext.testing.op_checks import fallback_forbidden
 
-    model, source, output = _model(name, folder), folder / contender, folder / f"{contender} FP16"
+    source, output = folder / contender, folder / f"{contender} FP16"
     if contender == "from JAX":
         keras_on_jax.export(model, source)
     else:
@@ -80,29 +88,26 @@ def _converted(name: str, folder: Path, contender: str) -> Iterator[Row]:
     converter.save(output)
     report = converter.report().to_dict()
     with fallback_forbidden(), tf2trt_ext.load(output) as loaded:
+        replays = {}
+        if tf.config.list_physical_devices("GPU") and len(report["engines"]) == 1:
+            from benchmarks.bare_engine import ConvertedEngine
+
+            engine = ConvertedEngine(output, report)
+            replays = {batch: engine.replay(request) for batch, request in requests.items()}
+        yield None
         for batch, request in requests.items():
             call = functools.partial(lambda given: loaded(**given)["output_0"], request)
-            for _ in range(20):
-                call()
-            wait_until_idle()
-            row = _host_to_host(folder, batch, call) | {"engines": len(report["engines"])}
-            if tf.config.list_physical_devices("GPU"):
-                from benchmarks.bare_engine import ConvertedEngine
-
-                replay = ConvertedEngine(output, report).replay(request)
-                row["engine_ms"] = latency(replay)["median_ms"]
-            yield row
+            row = {"model": name, "contender": contender, "engines": len(report["engines"])}
+            if replays:
+                row["engine_ms"] = latency(replays[batch])["median_ms"]
+            yield row | _host_to_host(folder, batch, call)
 
 
-def _jitted(name: str, folder: Path) -> Iterator[Row]:
+def jitted(name: str, folder: Path, contender: str) -> Steps:
     """With the weights as arguments, and as constants."""
+    model = _model(name, folder, contender)
     import jax
-    import keras
-    import tensorflow as tf
 
-    tf.config.set_visible_devices([], "GPU")
-    keras.config.set_dtype_policy("mixed_float16")
-    model = _model(name, folder)
     network = model.network
     weights = [
         [v.value.astype("float16") if v.ndim > 1 else v.value for v in variables]
@@ -116,22 +121,27 @@ def _jitted(name: str, folder: Path) -> Iterator[Row]:
         "arguments": functools.partial(jax.jit(apply), weights),
         "constants": jax.jit(functools.partial(apply, weights)),
     }
-    for form, function in forms.items():
-        for batch in _BATCHES:
-            inputs = list(model.request(batch).values())
-            call = functools.partial(lambda f, given: np.asarray(f(*given)), function, inputs)
-            yield _host_to_host(folder, batch, call) | {"weights": form}
+    calls = {
+        (form, batch): functools.partial(
+            lambda f, given: np.asarray(f(*given)), function, list(model.request(batch).values())
+        )
+        for form, function in forms.items()
+        for batch in _BATCHES
+    }
+    for call in calls.values():
+        call()
+    yield None
+    for (form, batch), call in calls.items():
+        row = {"model": name, "contender": contender, "weights": form}
+        yield row | _host_to_host(folder, batch, call)
 
 
-def measure(name: str) -> Iterator[Row]:
-    """Keras takes its backend as it is imported, so each contender has a process."""
-    with tempfile.TemporaryDirectory() as folder:
-        for contender, environment in _ENVIRONMENTS.items():
-            command = [sys.executable, "-m", "benchmarks.jax_models", name]
-            command += ["--worker", contender, folder]
-            subprocess.run(command, env=os.environ | environment, check=True)
-            for row in json.loads(Path(folder, "rows.json").read_text()):
-                yield {"model": name, "contender": contender} | row
+def plan(root: Path, names: Iterable[str]) -> list[jobs.Job]:
+    return [
+        (jitted if contender == "jax.jit" else converted, (name, root / name, contender))
+        for name in names
+        for contender in _ENVIRONMENTS
+    ]
 
 
 def verdicts(rows: list[Row]) -> Iterator[str]:
@@ -156,24 +166,18 @@ def verdicts(rows: list[Row]) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these models")
-    parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     results_file.add_option(parser, "jax_models")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(_MODELS | _TRIAL):
         parser.error(f"no {', '.join(sorted(unknown))}; choose from {', '.join(_MODELS | _TRIAL)}")
-    if arguments.worker:
-        (name,), contender, folder = arguments.names, arguments.worker[0], Path(arguments.worker[1])
-        is_jit = contender == "jax.jit"
-        found = _jitted(name, folder) if is_jit else _converted(name, folder, contender)
-        (folder / "rows.json").write_text(json.dumps(list(found)))
-        return
-    kept: list[Row] = []
-    for name in arguments.names or _MODELS:
-        rows = list(measure(name))
-        print(*rows, *verdicts(rows), sep="\n", flush=True)
-        if name not in _TRIAL:
-            kept += rows
-            results_file.write(arguments.output, rows=kept)
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    names = arguments.names or list(_MODELS)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = jobs.run(plan(Path(folder), names), 540)
+    if kept := [row for row in rows if row["model"] not in _TRIAL]:
+        results_file.write(arguments.output, rows=kept)
+    for name in names:
+        print(*verdicts([row for row in rows if row["model"] == name]), sep="\n")
 
 
 if __name__ == "__main__":
