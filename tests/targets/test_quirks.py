@@ -82,6 +82,9 @@ EXAMPLES = {
     ),
     "weak_deconvolution": Example(RTX_ONLY, deconvolution, [IMAGE]),
     "slow_first_convolution": Example(RTX_ONLY, convolution, [IMAGE], "FP16"),
+    "slow_weights_by_row": Example(
+        RTX_ONLY, lambda x: x @ random_array(128, 130), [random_array(4, 128)]
+    ),
     "slow_erf": Example(RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS), [ROWS], "FP16"),
     "uint8_casts_only_floats": Example(
         DATA_CENTRE_ONLY,

@@ -55,7 +55,7 @@ def test_every_loader_of_a_keras_2_model_reads_the_one_copy(keras_2, tmp_path):
         support.assert_same(loaded(x), keras_2.model(x))
     (engine,) = engines_in(keras_2.out)
     engine.write_onnx(tmp_path / "engine.onnx")
-    assert copies_of(keras_2.kernel, tmp_path) == 1
+    assert copies_of(keras_2.kernel.T, tmp_path) == 1  # TensorRT gets it by column.
 
 
 def test_in_16_bits_with_a_large_constant_just_before_the_output(tmp_path):

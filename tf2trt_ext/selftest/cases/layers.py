@@ -15,6 +15,7 @@ def _pictures(draw: Draw, n: int) -> list[np.ndarray]:
 def _matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
     return {
         "matmul": x[:, 0] @ weights(64, 48),
+        "large_weight": tf.concat([x, tf.sin(x)], -1) @ weights(128, 136),
         "batch_matmul": tf.matmul(x, y, transpose_b=True),
         "einsum": tf.einsum("btd,dhk->bhtk", x, weights(64, 4, 8)),
     }
@@ -115,7 +116,7 @@ CASES = [
         "matmuls",
         _matmuls,
         lambda draw, n: [draw(n, 7, 64), draw(n, n + 4, 64)],
-        quirks=("always_tf32", "refuses_gpu"),
+        quirks=("always_tf32", "refuses_gpu", "slow_weights_by_row"),
     ),
     Case("convolutions", _convolutions, _pictures, "TF32"),
     Case(
