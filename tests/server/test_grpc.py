@@ -13,6 +13,7 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 
 from tests import support
 from tests.server.process import REQUESTS, TIMEOUT, refusal, request_for
+from tf2trt_ext.server import grpc_transport
 
 X = np.array([[1.5], [-4]], np.float32)
 
@@ -43,6 +44,22 @@ def test_the_output_filter_chooses_outputs(server):
 def test_a_large_request_is_answered(server):
     x = np.arange(200_000, dtype=np.float32)[:, None]
     np.testing.assert_array_equal(server.predict("zoo", x=x)["y"], 2 * x + 1)
+
+
+def test_a_busy_server_sends_small_answers_large_ones_and_errors(server):
+    """Streams that stay open make it busy, and it then sends small answers another way."""
+    watch = server.channel.unary_stream("/grpc.health.v1.Health/Watch")
+    streams = [watch(b"", timeout=TIMEOUT) for _ in range(grpc_transport._BUSY_CALLS)]
+    try:
+        assert {next(stream) for stream in streams} == {b"\x08\x01"}
+        inputs = [np.full((rows, 1), rows, np.float32) for rows in (*range(1, 20), 30_000)]
+        futures = [server.stub.Predict.future(request_for("zoo", x=x), TIMEOUT) for x in inputs]
+        assert refusal(server.stub.Predict, request_for("absent", x=X))[0] == "NOT_FOUND"
+        for x, future in zip(inputs, futures, strict=True):
+            np.testing.assert_array_equal(tf.make_ndarray(future.result().outputs["y"]), 2 * x + 1)
+    finally:
+        for stream in streams:
+            stream.cancel()
 
 
 def test_only_an_unconverted_model_takes_a_shape_outside_its_signature(server):
