@@ -116,7 +116,7 @@ def plot(path: Path, rows: list[Row]) -> None:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=models.NAMES, default=models.NAMES[:-1])
+    add("--models", nargs="+", choices=models.NAMES, default=models.FULL_SIZED)
     add("--folder", type=Path, help="keeps the models and the cache, as in benchmarks.traffic")
     add("--only-prepare", action="store_true", help="make the models, and measure nothing")
     add("--seconds", type=float, default=1, help="for each measurement")

@@ -17,7 +17,8 @@ BERT, RESNET = "BERT-base", "ResNet50-uint8"
 # BERT's answer has 393 kB. This one gives only the first token's 3 kB, as a classifier would.
 POOLED_BERT = "BERT-base-pooled"
 TINY = "tiny"  # To try the benchmark without a GPU.
-NAMES = BERT, RESNET, POOLED_BERT, TINY
+FULL_SIZED = BERT, RESNET, POOLED_BERT
+NAMES = *FULL_SIZED, TINY
 OUTPUT = "output_0"
 _BASES = {BERT: "BERT-base", POOLED_BERT: "BERT-base", RESNET: "ResNet50"}
 _BATCH = 32
