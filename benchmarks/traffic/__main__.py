@@ -41,7 +41,8 @@ def plan(run: Run, name: str, chosen: Sequence[str], has_baseline: bool) -> list
         "new-process": [(first_answer, (run, name))] * is_main,
     }
     planned: list[jobs.Job] = [(conversion.export, (run, name))]
-    planned += [(conversion.convert, (run, name, kind)) for kind in with_baseline]
+    converted = dict.fromkeys([*with_baseline, conversion.kind_for_merging(name)])
+    planned += [(conversion.convert, (run, name, kind)) for kind in converted]
     return planned + [job for choice in chosen for job in by_choice[choice]]
 
 

@@ -77,6 +77,9 @@ class Cases:
     def samples(self) -> list[Case]:
         if self._samples:
             return [self.of_shape(shape) for shape in self._samples]
+        return self.one_of_each_batch()
+
+    def one_of_each_batch(self) -> list[Case]:
         return [cases[0] for cases in self.by_batch.values()]
 
     def unsampled(self, count: int) -> list[Case]:

@@ -34,7 +34,8 @@ def merged(run: Run, name: str) -> Steps:
     import tf2trt_ext
 
     cases = Cases(Files(run.root, name))
-    model = tf2trt_ext.load(converted(cases.files), max_batch_size=cases.batches[-1])
+    folder = converted(cases.files, conversion.kind_for_merging(name))
+    model = tf2trt_ext.load(folder, max_batch_size=cases.batches[-1])
     if not model.signatures["serving_default"].max_batch_size:
         raise RuntimeError(f"The calls of {name} are not merged.")
     contender = Contender(run, cases, MERGED, _of_arrays(model, cases), wait_until_idle)

@@ -11,10 +11,11 @@ from benchmarks import jobs
 from benchmarks.jobs import Steps
 from benchmarks.traffic.cases import Cases
 from benchmarks.traffic.measurements import Run
-from benchmarks.workloads import Files
+from benchmarks.workloads import WORKLOADS, Files
 
 # The kinds of conversion, as they end a contender's name.
 PLAIN, PADDED, BASELINE = "", " with pad_values", " of the baseline"
+ONE_LENGTH = " for one length"
 BASELINE_VARIABLE = "TF2TRT_BENCHMARK_BASELINE"
 
 
@@ -37,7 +38,9 @@ def convert(run: Run, name: str, kind: str) -> Steps:
 
         from tf2trt_ext import TrtGraphConverterV2
 
-        samples = [case.request for case in Cases(files, kind != PADDED).samples()]
+        cases = Cases(files, kind != PADDED)
+        chosen = cases.one_of_each_batch() if kind == ONE_LENGTH else cases.samples()
+        samples = [case.request for case in chosen]
         start = time.monotonic()
         # This benchmark checks the answers itself.
         converter = TrtGraphConverterV2(
@@ -55,6 +58,11 @@ def convert(run: Run, name: str, kind: str) -> Steps:
         seconds["load_s"] = round(time.monotonic() - start - seconds["convert_s"], 1)
         del loaded
     yield {"model": name, "contender": f"conversion{kind}", "test": "cold cache"} | seconds
+
+
+def kind_for_merging(name: str) -> str:
+    """Samples of several lengths get no ladder of batch sizes without `pad_values`."""
+    return ONE_LENGTH if WORKLOADS[name].pad_values else PLAIN
 
 
 def converted(files: Files, kind: str = PLAIN) -> Path:
