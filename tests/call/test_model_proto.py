@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -33,3 +36,12 @@ def test_constants_are_read_as_tensorflow_reads_them(dtype):
         tensor = tf.make_tensor_proto(given, tf.as_dtype(dtype), shape)
         ours, theirs = model_proto.array_of(tensor), tf.make_ndarray(tensor)
         assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+def test_only_bfloat16_pays_for_its_slow_import():
+    script = """
+import sys, tf2trt_ext.call.model, tf2trt_ext.call.model_proto as model_proto
+assert model_proto.numpy_type(1) == "float32" and "ml_dtypes" not in sys.modules
+assert model_proto.numpy_type(14).name == "bfloat16"
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -9,7 +9,6 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
@@ -52,7 +51,7 @@ DTYPES: dict[int, tuple[Any, str]] = {
     7: (object, "string_val"),
     9: (np.int64, "int64_val"),
     10: (np.bool_, "bool_val"),
-    14: (ml_dtypes.bfloat16, "half_val"),
+    14: ("bfloat16", "half_val"),
     17: (np.uint16, "int_val"),
     19: (np.float16, "half_val"),
 }
@@ -135,18 +134,24 @@ def callees(node: Any) -> Iterator[str]:
         yield from (function.name for function in (value.func, *value.list.func) if function.name)
 
 
+def numpy_type(dtype: int) -> np.dtype:
+    if DTYPES[dtype][0] == "bfloat16":
+        import ml_dtypes  # noqa: F401 - it teaches NumPy the name, which can take a second.
+    return np.dtype(DTYPES[dtype][0])
+
+
 def spec_of(dtype: int, shape: Any) -> TensorSpec:
     sizes = tuple(dim.size if dim.size >= 0 else None for dim in shape.dim)
-    return TensorSpec(np.dtype(DTYPES[dtype][0]), None if shape.unknown_rank else sizes)
+    return TensorSpec(numpy_type(dtype), None if shape.unknown_rank else sizes)
 
 
 def array_of(tensor: Any) -> np.ndarray:
-    dtype, field = DTYPES[tensor.dtype]
+    dtype, field = numpy_type(tensor.dtype), DTYPES[tensor.dtype][1]
     shape = [dim.size for dim in tensor.tensor_shape.dim]
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
     # The last value that is listed fills the rest.
-    values = list(getattr(tensor, field)) or [b"" if dtype is object else 0]
+    values = list(getattr(tensor, field)) or [b"" if dtype.hasobject else 0]
     values = (values + values[-1:] * math.prod(shape))[: math.prod(shape)]
     if field == "half_val":
         return np.array(values, np.uint16).view(dtype).reshape(shape)

@@ -91,7 +91,7 @@ def _engine_call(
     _require(sum(node.attr["engine_name"] == load.attr["engine_name"] for node in loads) == 1)
     types = [*op.attr["OutT"].list.type, *op.attr["HostOutT"].list.type]
     ports = sorted(zip(op.attr["output_positions"].list.i, types, strict=True))
-    result_types = [np.dtype(model_proto.DTYPES[dtype][0]) for _, dtype in ports]
+    result_types = [model_proto.numpy_type(dtype) for _, dtype in ports]
     _require(model_proto.DTYPES.keys() >= set(op.attr["weight_types"].list.type))
     assets = {a.tensor_info.name.removesuffix(":0"): a.filename for a in meta_graph.asset_file_def}
     positions = op.attr["input_positions"].list.i
