@@ -16,6 +16,7 @@ from tensorflow.python.framework import kernels
 from tf2trt_ext.ir.graph import ARGUMENT, Graph, Node, Tensor
 from tf2trt_ext.saved_model import protos
 
+CPU = "/device:CPU:0"
 # Other suppressions are rewritten to this one. Given no boxes, its GPU kernel returns a scalar.
 _FAULTY_ON_GPU = frozenset({"NonMaxSuppressionV4"})
 
@@ -74,7 +75,7 @@ class FunctionWriter:
             attrs["_output_shapes"] = protos.shapes_attr(node.outputs)
         inputs = [references[tensor] for tensor in node.inputs]
         inputs += [f"^{name}" for name in node.controls if graph.nodes[name].op != ARGUMENT]
-        device = "/device:CPU:0" if node.op in _FAULTY_ON_GPU else node.device
+        device = CPU if node.op in _FAULTY_ON_GPU else node.device
         function.node_def.append(
             NodeDef(name=node.name, op=node.op, input=inputs, device=device, attr=attrs)
         )
@@ -138,9 +139,9 @@ def _needs_xla(graph: Graph, node: Node) -> bool:
         data, kernel = (graph.spec(tensor).shape for tensor in node.inputs)
         is_channels_first = node.attr("data_format").startswith("NC")
         return is_channels_first or data is None or kernel is None or data[-1] != kernel[-2]
-    return "Random" in node.op or not _has_cpu_kernel(node.op)
+    return "Random" in node.op or not has_cpu_kernel(node.op)
 
 
 @functools.cache
-def _has_cpu_kernel(op: str) -> bool:
+def has_cpu_kernel(op: str) -> bool:
     return any(k.device_type == "CPU" for k in kernels.get_registered_kernels_for_op(op).kernel)

@@ -12,6 +12,7 @@ from tf2trt_ext.saved_model import modules, protos
 from tf2trt_ext.saved_model.extract import extract
 from tf2trt_ext.saved_model.functions import FunctionWriter
 from tf2trt_ext.saved_model.operands import drop_unread_operands
+from tf2trt_ext.saved_model.write import sparse_features
 
 HANDLE = Spec(tf.resource, ())
 
@@ -69,6 +70,7 @@ class Splicer:
         result.drop_dead_nodes()
         # A loop need not be fed the weights that the engines in its body have baked in.
         drop_unread_operands(result, graph.weights.__contains__)
+        sparse_features.keep_on_cpu(result)
         return result
 
     def _with_engines_inside(self, node: Node, handles: Mapping[str, Tensor]) -> Node:
