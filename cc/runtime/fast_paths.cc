@@ -161,7 +161,7 @@ void FastPaths::Make(ShapeCache& cache, const GraphKey& key,
     Warn("the shapes " + Describe(key.sample) + " keep slower, generic kernels: " + error.what());
   }
   std::lock_guard lock(mutex_);
-  if (made.distrusts_earlier) cache.DropExecutors();
+  if (made.drops_earlier) cache.DropExecutors();
   gpu_was_full ? cache.RetryLater(key) : cache.Fill(key, std::move(made.executor), made.bytes);
 }
 

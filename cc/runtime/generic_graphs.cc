@@ -58,9 +58,26 @@ std::shared_ptr<Context> GenericGraphs::NewContext() {
 
 GenericGraphs::Made GenericGraphs::Capture(const GraphKey& key) {
   if (!is_capturable_) return {};
+  ReplaceIfStale();
   Prepare(/*warm_up=*/false);
+  Made made = CaptureSharingIfSafe(key);
+  made.drops_earlier |= std::exchange(must_drop_graphs_, false);
+  return made;
+}
+
+void GenericGraphs::ReplaceIfStale() {
+  if (!shared_) return;
+  const size_t graphs = shared_.use_count() - 1;  // Each holds its context.
+  if (shared_shapes_ < graphs + std::max(graphs, kLeastStaleShapes)) return;
+  shared_ = nullptr;
+  shared_shapes_ = 0;
+  must_drop_graphs_ |= graphs > 0;
+}
+
+GenericGraphs::Made GenericGraphs::CaptureSharingIfSafe(const GraphKey& key) {
   const bool has_shared = shares_;
   if (shares_) {
+    ++shared_shapes_;
     const std::shared_ptr<Replay> replay = CaptureIn(shared_, key);
     if (!replay) return {};
     if (!replay->graph().uses_host_memory && SurvivesOtherShapes(*replay, key)) {
@@ -76,7 +93,7 @@ GenericGraphs::Made GenericGraphs::Capture(const GraphKey& key) {
       made.bytes = replay->buffer_bytes() + expected_bytes();
     }
   } catch (const std::runtime_error&) {
-    if (!made.distrusts_earlier) throw;
+    if (!made.drops_earlier) throw;
   }
   return made;
 }

@@ -136,6 +136,29 @@ TEST_CASE("TrafficCannotPassTheBudgetAndDisplacesOnlyStaleShapes") {
   CHECK(segment->stats().specialised_shapes <= 2 + kPlaces);
 }
 
+TEST_CASE("TheSharedContextIsReplacedOnceMostOfItsShapesHaveNoGraph") {
+  Rig rig;
+  const auto segment = rig.LoadWideRange();
+  MakeGraphsLarge(rig);
+  const int made = rig.backend->generic_contexts, live = rig.backend->live_contexts;
+  const Call kept{2, 1};
+  Teach(*segment, kept);
+  int shapes = 1;
+  for (int length = 3; length < 60 && rig.backend->generic_contexts == made; ++length, ++shapes) {
+    if (shapes % (kPlaces / 2) == 0) {
+      for (int twice = 0; twice < 2; ++twice) LetAllAge(*segment, kept);
+    }
+    Teach(*segment, {length, 1});
+    CHECK(RunsAsGraph(*segment, {length, 1}));
+  }
+  CHECK(shapes > GenericGraphs::kLeastStaleShapes);
+  CHECK(shapes <= GenericGraphs::kLeastStaleShapes + kPlaces + 2);
+  CHECK(rig.backend->generic_contexts == made + 1);
+  CHECK(rig.backend->live_contexts == live);  // No graph holds the old one.
+  Teach(*segment, kept);
+  CHECK(RunsAsGraph(*segment, kept));
+}
+
 TEST_CASE("NoGraphIsMadeThatTheBudgetHasNoRoomFor") {
   for (const bool shares : {true, false}) {
     Rig rig;
