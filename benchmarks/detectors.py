@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import jobs, results_file
 from benchmarks.timing import latency
+from benchmarks.workloads import FP16_FOR_SAMPLES
 
 NAMES = "RetinaNet", "Mask R-CNN"
 _PICTURE = 480, 640
@@ -31,7 +32,7 @@ def detector(root: Path, name: str) -> jobs.Steps:
     source = model_garden.export(root / name, name, "batched", is_tiny=False)
     sample, request = ({"inputs": model_garden.picture(seed, *_PICTURE)} for seed in (0, 1))
     converted = root / f"{name} FP16"
-    report = support.convert(source, converted, [sample], precision_mode="FP16")
+    report = support.convert(source, converted, [sample], **FP16_FOR_SAMPLES)
     unconverted = functools.partial(support.load(source), request)
     expected = unconverted()
     with fallback_forbidden(), tf2trt_ext.load(converted) as model:

@@ -21,6 +21,7 @@ import tf2trt_ext
 from benchmarks import jobs, results_file
 from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency
+from benchmarks.workloads import FP16_FOR_SAMPLES
 from integration import models
 from integration.libraries import hugging_face
 from integration.libraries.families import stir
@@ -49,7 +50,7 @@ def _timed(call: Callable[[], Any]) -> Row:
 def _converted(source: Path, requests: list[models.Request]) -> tuple[int, list[Callable[[], Any]]]:
     """The number of its engines, and a warm call for each request."""
     output = source.with_name(f"{source.name} FP16")
-    report = support.convert(source, output, requests, precision_mode="FP16")
+    report = support.convert(source, output, requests, **FP16_FOR_SAMPLES)
     os.environ[FALLBACK_VARIABLE] = "false"
     model = tf2trt_ext.load(output)
     calls = [functools.partial(lambda given: model(**given)["output_0"], r) for r in requests]

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import jobs, results_file
 from benchmarks.jobs import Steps
 from benchmarks.timing import Row, latency
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import FP16_FOR_SAMPLES, WORKLOADS
 
 _MODELS = {name: WORKLOADS[name].make for name in ("ResNet50", "BERT-base", "ViT-B16")}
 _TRIAL = {"tiny": lambda models: models.encoder(1, 32, 50)}
@@ -80,9 +80,7 @@ def converted(name: str, folder: Path, contender: str) -> Steps:
     else:
         model.export(source)
     requests = {batch: model.request(batch) for batch in _BATCHES}
-    converter = tf2trt_ext.TrtGraphConverterV2(
-        source, use_dynamic_shape=True, precision_mode="FP16"
-    )
+    converter = tf2trt_ext.TrtGraphConverterV2(source, **FP16_FOR_SAMPLES)
     converter.convert()
     converter.build(requests.values())
     converter.save(output)

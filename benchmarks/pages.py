@@ -3,10 +3,11 @@
 A page has `<!-- table: NAME -->` before each table, and `<!-- end -->` after it.
 """
 
+import collections
 import re
 from pathlib import Path
 
-from benchmarks import latency_tables
+from benchmarks import latency_tables, library_tables
 from benchmarks.latency_tables import Table
 from benchmarks.layer_profile import table as layer_profile  # noqa: F401 - a page names it.
 from benchmarks.results_file import FOLDER, read
@@ -117,7 +118,8 @@ def _markdown(table: Table) -> list[str]:
 
 
 def _block(name: str) -> list[str]:
-    make = (vars(latency_tables) | vars(traffic_tables) | vars(server_tables) | globals())[name]
+    modules = latency_tables, library_tables, traffic_tables, server_tables
+    make = collections.ChainMap(globals(), *map(vars, modules))[name]
     try:
         made = make()
     except FileNotFoundError:

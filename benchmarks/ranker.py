@@ -13,6 +13,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import jobs, results_file, timing
 
 _LAYERS = (1024, 512, 256)
@@ -31,10 +33,12 @@ def ranker(root: Path, features: int, contender: str) -> jobs.Steps:
 
     from benchmarks import ranker_model
     from tf2trt_ext import TrtGraphConverterV2, runtime_stats
+    from tf2trt_ext.check.error import relative_error
     from tf2trt_ext.testing.op_checks import wait_until_idle
 
     folder = root / f"{features} {contender}"
     ranker_model.export(folder, features, _LAYERS)
+    source = tf.saved_model.load(str(folder))
     if (options := _CONVERSIONS[contender]) is not None:
         converter = TrtGraphConverterV2(folder, precision_mode="FP16", **options)
         converter.convert()
@@ -42,8 +46,8 @@ def ranker(root: Path, features: int, contender: str) -> jobs.Steps:
         converter.save(folder := folder.with_name(f"{folder.name} converted"))
     model = tf.saved_model.load(str(folder))
 
-    def call(requests: Any) -> object:
-        return model.signatures["serving_default"](examples=next(requests))["score"].numpy()
+    def call(requests: Any, loaded: Any = model) -> Any:
+        return loaded.signatures["serving_default"](examples=next(requests))["score"].numpy()
 
     def calls(counter: str) -> int:
         return sum(int(str(engine[counter])) for engine in runtime_stats())
@@ -54,9 +58,13 @@ def ranker(root: Path, features: int, contender: str) -> jobs.Steps:
         )
         for batch in _BATCHES
     }
-    for requests in traffic.values():
-        for _ in range(3 * _REQUESTS):
-            call(requests)
+    errors = {}
+    for batch, requests in traffic.items():
+        *_, answers, expected = (
+            np.concatenate([call(requests, loaded) for _ in range(_REQUESTS)])
+            for loaded in (model, model, model, source)  # The first rounds warm it up.
+        )
+        errors[batch] = float(f"{relative_error(answers, expected):.2g}")
     wait_until_idle()
     yield None
     counters = ("engine_calls", "graph_calls", "fallback_calls")
@@ -64,7 +72,7 @@ def ranker(root: Path, features: int, contender: str) -> jobs.Steps:
         before = {counter: calls(counter) for counter in counters}
         times = timing.latency(functools.partial(call, requests))
         row = {"columns": 5 * features, "contender": contender, "batch": batch}
-        row |= {"engines": len(runtime_stats())} | times
+        row |= {"engines": len(runtime_stats()), "error": errors[batch]} | times
         yield row | {counter: calls(counter) - before[counter] for counter in counters}
 
 

@@ -1,5 +1,6 @@
 """The benchmark's models, and the files that its processes share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,13 @@ WORKLOADS = {
     "LSTM": Workload(
         lambda m: m.text_model(), make_without_cudnn=lambda m: m.text_model(use_cudnn=False)
     ),
+}
+# For a benchmark that times only its samples' shapes, and checks the answers itself.
+FP16_FOR_SAMPLES: dict[str, Any] = {
+    "use_dynamic_shape": True,
+    "dynamic_shape_profile_strategy": "Optimal",
+    "precision_mode": "FP16",
+    "tolerance": math.inf,
 }
 HEADLINE_MODELS = ("ResNet50", "EfficientNetV2B0", "BERT-base", "ViT-B16")
 
