@@ -93,7 +93,10 @@ class NativeContext : public Context {
     Prepared prepared;
     for (const std::string& name : outputs_) {
       const nvinfer1::Dims dims = context_->getTensorShape(name.c_str());
-      if (dims.nbDims < 0) return std::nullopt;
+      const auto is_unknown = [](int64_t size) { return size < 0; };  // Until the engine has run.
+      if (dims.nbDims < 0 || std::any_of(dims.d, dims.d + dims.nbDims, is_unknown)) {
+        return std::nullopt;
+      }
       prepared.output_dims.emplace_back(dims.d, dims.d + dims.nbDims);
     }
     prepared.scratch_bytes =

@@ -33,7 +33,7 @@ class AdditionContext:
     set_tensor_address = set_device_memory = execute_async_v3 = lambda *arguments: True
 
 
-def context_of(raw, name="Unnamed Network 0"):
+def context_of(raw, name="Unnamed Network 0", infer_shapes_crashes=True):
     engine = SimpleNamespace(
         engine=SimpleNamespace(
             name=name,
@@ -44,7 +44,7 @@ def context_of(raw, name="Unnamed Network 0"):
         outputs=["y"],
         host_outputs=["y"],
         has_host_tensors=True,
-        infer_shapes_crashes=True,
+        infer_shapes_crashes=infer_shapes_crashes,
     )
     return TensorRtContext(engine, raw, None, 0)
 
@@ -55,6 +55,13 @@ def test_shapes_are_inferred_only_once_they_are_known_to_fit():
     assert context.prepare([[3], [3]], [8, 16]) == ([[3]], 0)
     context.enqueue([24], 0, 0, 0)
     assert raw.inferred == 1  # It writes the outputs that lie on the host.
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_size_that_only_a_run_would_tell_is_not_allocated(crashes):
+    raw = AdditionContext()
+    raw.get_tensor_shape = lambda name: [-1]
+    assert context_of(raw, infer_shapes_crashes=crashes).prepare([[3], [3]], [8, 16]) is None
 
 
 @pytest.mark.parametrize(("name", "can"), [("Unnamed", True), (tensorrt_api.NOT_CAPTURABLE, False)])

@@ -51,6 +51,9 @@ def sizes_from_data(network: Network, graph: Graph) -> dict[str, str]:
         if any(is_float(v.dtype) for v in operands):
             # TensorRT's host arithmetic need not round as float32 does.
             cuts[maker.source] = "it computes a size from floats, which TensorFlow must round"
+        elif any(v in from_shapes and v.size is None for v in operands):
+            # TensorRT would compute it on the GPU, and know the result's shape only afterwards.
+            cuts[maker.source] = "it computes a size from a tensor whose own size varies"
         elif value in from_shapes or (
             graph.nodes[maker.source].op not in _COUNTING_OPS
             and _is_size_arithmetic(maker, operands, from_shapes)

@@ -24,7 +24,7 @@ def can_capture(context: Any, engine: Any, stream: int) -> bool:
 
 
 def output_shapes(context: Any, engine: Any, names: list[str]) -> list[list[int]] | None:
-    """Without a call to infer_shapes. None if the inputs' sizes do not fit each other."""
+    """None if the inputs' sizes do not fit each other, or if only a run would tell a size."""
     shapes = []
     for name in names:
         dims = context.get_tensor_shape(name)

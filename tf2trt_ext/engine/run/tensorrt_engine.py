@@ -101,13 +101,12 @@ class TensorRtContext:
             return None
         for name in self._engine.host_outputs:  # Inference would write to the last request's.
             context.set_tensor_address(name, 0)
-        if self._engine.infer_shapes_crashes:  # On sizes that do not fit each other.
-            return contexts.output_shapes(context, self._engine.engine, self._engine.outputs)
-        try:
-            context.infer_shapes()
-        except RuntimeError:
-            return None
-        return [list(context.get_tensor_shape(name)) for name in self._engine.outputs]
+        if not self._engine.infer_shapes_crashes:  # It does on sizes that do not fit each other.
+            try:
+                context.infer_shapes()
+            except RuntimeError:
+                return None
+        return contexts.output_shapes(context, self._engine.engine, self._engine.outputs)
 
     def enqueue(
         self, outputs: Sequence[int], scratch: int, scratch_bytes: int, stream: int
