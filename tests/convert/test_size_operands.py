@@ -1,10 +1,11 @@
-"""A size that TensorRT could compute only on the GPU enters its engine as a shape value."""
+"""TensorRT must know the shapes of an engine's outputs before the engine runs."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support
-from tf2trt_ext.testing import random_array
+from tf2trt_ext.testing import OpCase, check_op_case, random_array
 
 pytestmark = pytest.mark.engine
 
@@ -39,3 +40,14 @@ def test_a_size_from_a_tensor_of_varying_size_cuts_the_segment(tmp_path, op):
 @pytest.mark.parametrize("name", ON_THE_HOST)
 def test_a_size_from_tensors_of_fixed_sizes_does_not(tmp_path, name):
     assert not ops_left(tmp_path, ON_THE_HOST[name])
+
+
+def test_a_conditional_between_two_inputs_has_its_shape_before_it_runs():
+    def either(x, y):
+        return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.tanh(x), lambda: tf.exp(y))
+
+    first, *rest = (
+        [sign * np.abs(random_array(*shape)), random_array(*shape, seed=1)]
+        for sign, shape in ((1, (1, 3)), (-1, (3, 9)), (1, (2, 6)))
+    )
+    check_op_case(OpCase("either", either, first, shapes=[(None, None)] * 2, more_inputs=rest))
