@@ -3,11 +3,11 @@
 A page has `<!-- table: NAME -->` before each table, and `<!-- end -->` after it.
 """
 
-import collections
 import re
 from pathlib import Path
 
-from benchmarks import latency_tables, library_tables
+from benchmarks import latency_tables
+from benchmarks.detectors import NAMES as DETECTORS
 from benchmarks.latency_tables import Table
 from benchmarks.layer_profile import table as layer_profile  # noqa: F401 - a page names it.
 from benchmarks.results_file import FOLDER, read
@@ -34,6 +34,19 @@ def nms() -> Table:
         + [f"{a['median_ms'] / b['median_ms']:.1f}x"]
         for a, b in zip(rows[::2], rows[1::2], strict=True)
     ]
+
+
+def detectors() -> Table:
+    rows = {row["model"]: row for row in read("detectors")["rows"]}
+    table: Table = [["Model", "Engines", "Unconverted", "Converted", "Speed-up", "Error"]]
+    for name in DETECTORS:
+        if row := rows.get(name):
+            before, after = row["unconverted_ms"], row["converted_ms"]
+            times = f"{before:.1f}", f"{after:.1f}", f"{before / after:.1f}x"
+            table.append([name, row["engines"], *times, f"{row['error']:.0e}"])
+        else:
+            table.append([name, "no result", *"––––"])
+    return table
 
 
 def startup() -> Table:
@@ -118,8 +131,7 @@ def _markdown(table: Table) -> list[str]:
 
 
 def _block(name: str) -> list[str]:
-    modules = latency_tables, library_tables, traffic_tables, server_tables
-    make = collections.ChainMap(globals(), *map(vars, modules))[name]
+    make = (vars(latency_tables) | vars(traffic_tables) | vars(server_tables) | globals())[name]
     try:
         made = make()
     except FileNotFoundError:
