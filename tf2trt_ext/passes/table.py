@@ -19,6 +19,7 @@ from tf2trt_ext.passes.pairwise_broadcasts import expand_pairwise_broadcasts
 from tf2trt_ext.passes.plain_quantisers import expand_quantisers, expand_restricted_quantisers
 from tf2trt_ext.passes.precision.exact_matmuls import split_matmuls
 from tf2trt_ext.passes.precision.policy import lower_precision
+from tf2trt_ext.passes.recomputation import store_recomputed_tensors
 from tf2trt_ext.passes.scalar_loop_variables import pair_scalar_loop_variables
 from tf2trt_ext.passes.transposed_state import copy_transposed_state
 from tf2trt_ext.passes.uint8_edges import cast_uint8_through_float
@@ -109,6 +110,11 @@ PASSES = [
         "A column that meets its own row is broadcast by an Expand. Otherwise TensorRT-RTX 1.6 "
         "can pair each element with itself.",
         is_required=True,
+    ),
+    Pass(
+        store_recomputed_tensors,
+        "A tensor that a fused kernel would compute many times over goes through memory. Otherwise "
+        "one kernel can take many minutes to compile.",
     ),
     Pass(
         copy_transposed_state,
