@@ -63,6 +63,11 @@ QUIRKS = {
         "1.6 builds an If that holds a matrix multiplication, a convolution or a pooling of "
         'varying size, and on an H200 then fails with "No valid engine configs".',
     ),
+    "late_if_shapes": Quirk(
+        _rtx,
+        "Where the results of an If's branches take a size from different tensors, 1.6 knows it "
+        "only once the If has run, even if both are reshaped to the same sizes.",
+    ),
     "skips_counted_while_loops": Quirk(
         _rtx,
         "On an H200, 1.6 ran no step of a Loop that had both a trip count and a condition, when "
@@ -91,10 +96,11 @@ QUIRKS = {
         "On an H200, 1.6 takes twice as long as it need for a 16-bit convolution of up to 4 "
         "channels and 64 filters or more.",
     ),
-    "slow_weights_by_row": Quirk(
+    "confuses_matmuls": Quirk(
         _rtx,
-        "On an H100, 1.6 takes half as long again for a TF32 matrix multiplication whose weight "
-        "is stored by row.",
+        "On an H200, 1.6 can run a matrix multiplication with the sizes of an earlier one that "
+        "differs only in its number of columns, if the right operands lie by row and are no "
+        "batch: after 22x24 by 24x160, 22x24 by 24x96 is wrong.",
     ),
     "slow_erf": Quirk(
         _rtx,

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <utility>
 
@@ -43,7 +44,8 @@ void RenewedContext::Enqueue(const std::vector<void*>& outputs, void* scratch, s
   const int64_t before = is_new_shape_ ? ResidentBytes() : 0;
   context_->Enqueue(outputs, scratch, scratch_bytes, stream);
   if (!is_new_shape_) return;
-  grown_bytes_ += ResidentBytes() - before;
+  // Another thread may be freeing the last context, which is no credit to this one.
+  grown_bytes_ += std::max<int64_t>(ResidentBytes() - before, 0);
   if (grown_bytes_ < budget_bytes_ || std::exchange(is_renewing_, true)) return;
   RunInBackground(Lane::kDevice, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->Renew();

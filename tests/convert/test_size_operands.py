@@ -17,7 +17,12 @@ THROUGH_VARYING_TENSORS = {
 ON_THE_HOST = {
     "sum": tf.reduce_sum,
     "tile": lambda sizes: tf.tile(sizes, [2])[3],
-    "table": lambda sizes: tf.gather(tf.range(200) // 2, sizes[1]),
+    "table": lambda sizes: tf.gather(tf.range(64) // 2, sizes[1]),
+}
+ONLY_ON_THE_GPU = {
+    "ArgMax": lambda sizes: tf.argmax(sizes, output_type=tf.int32),
+    "Cumsum": lambda sizes: tf.cumsum(sizes)[1],
+    "GatherV2": lambda sizes: tf.gather(tf.range(65) // 2, sizes[1]),
 }
 
 
@@ -40,6 +45,11 @@ def test_a_size_from_a_tensor_of_varying_size_cuts_the_segment(tmp_path, op):
 @pytest.mark.parametrize("name", ON_THE_HOST)
 def test_a_size_from_tensors_of_fixed_sizes_does_not(tmp_path, name):
     assert not ops_left(tmp_path, ON_THE_HOST[name])
+
+
+@pytest.mark.parametrize("op", ONLY_ON_THE_GPU)
+def test_a_size_that_the_host_cannot_compute_cuts_the_segment(tmp_path, op):
+    assert op in ops_left(tmp_path, ONLY_ON_THE_GPU[op])
 
 
 def test_a_conditional_between_two_inputs_has_its_shape_before_it_runs():

@@ -129,7 +129,7 @@ def test_a_convolution_moves_before_the_doubling_of_a_volume(tmp_path, factors, 
 
 
 def test_dense_and_gelu_need_no_reshape(tmp_path):
-    expected = {"MatMul": 1, "Add": 1, "Gelu": 1, "Identity": 1}
+    expected = {"Transpose": 1, "MatMul": 1, "Add": 1, "Gelu": 1, "Identity": 1}
     assert ops_of(tmp_path, layers.Dense(4, "gelu"), (2, 5, 7)) == expected
 
 
@@ -141,7 +141,7 @@ def test_attention_has_the_form_that_tensorrt_fuses(tmp_path):
     counts = ops_of(
         tmp_path, lambda x, m: attention(y := norm(x), y, attention_mask=m), (3, 5, 6), mask
     )
-    assert (counts["MatMul"], counts["Mul"]) == (6, 0)
+    assert (counts["MatMul"], counts["Mul"]) == (4, 0)  # Query, key and value are one.
     nodes = graph_of(tmp_path / "out").node
     makers = {name: node for node in nodes for name in node.output}
     (softmax,) = (node for node in nodes if node.op_type == "Softmax")
@@ -153,10 +153,3 @@ def test_attention_has_the_form_that_tensorrt_fuses(tmp_path):
 def test_a_patch_embedding_is_a_matmul(tmp_path):
     counts = ops_of(tmp_path, layers.Conv2D(7, (4, 5), (4, 5)), (2, 12, 10, 3))
     assert (counts["Conv"], counts["MatMul"]) == (0, 1)
-
-
-def test_a_large_float32_weight_is_stored_by_column(tmp_path):
-    large, small = random_array(130, 141) / 12, random_array(141, 5)
-    assert ops_of(tmp_path, lambda x: tf.tanh(x @ large) @ small, (3, 130))["Transpose"] == 1
-    shapes = [tuple(weight.dims) for weight in graph_of(tmp_path / "out").initializer]
-    assert sorted(shapes) == [(141, 5), (141, 130)]

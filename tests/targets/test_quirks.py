@@ -66,9 +66,15 @@ EXAMPLES = {
     "channel_scales_overflow": Example(RTX_ONLY, lambda x: x @ WEIGHTS, [ROWS], "INT8"),
     "no_matmul_in_if": Example(
         RTX_ONLY,
-        lambda x: tf.cond(x[0, 0] > 0, lambda: x @ WEIGHTS, lambda: -x),
+        lambda x: tf.cond(x[0, 0] > 0, lambda: x * tf.reduce_sum(x @ WEIGHTS), lambda: -x),
         [ROWS],
         shapes=[(None, 16)],
+    ),
+    "late_if_shapes": Example(
+        RTX_ONLY,
+        lambda x, y: tf.cond(x[0, 0] > 0, lambda: tf.tanh(x), lambda: tf.exp(y)),
+        [ROWS, ROWS],
+        shapes=[(None, 16)] * 2,
     ),
     "skips_counted_while_loops": Example(RTX_ONLY, suppression, [random_array(1, 20, 1)]),
     "loses_scalar_loop_variables": Example(
@@ -82,9 +88,7 @@ EXAMPLES = {
     ),
     "weak_deconvolution": Example(RTX_ONLY, deconvolution, [IMAGE]),
     "slow_first_convolution": Example(RTX_ONLY, convolution, [IMAGE], "FP16"),
-    "slow_weights_by_row": Example(
-        RTX_ONLY, lambda x: x @ random_array(128, 130), [random_array(4, 128)]
-    ),
+    "confuses_matmuls": Example(RTX_ONLY, lambda x: x @ WEIGHTS, [ROWS]),
     "slow_erf": Example(RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS), [ROWS], "FP16"),
     "uint8_casts_only_floats": Example(
         DATA_CENTRE_ONLY,

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from tf2trt_ext.ir.dtypes import is_float
 from tf2trt_ext.ir.graph import Graph
 from tf2trt_ext.ir.network import Network, Op, Value
-from tf2trt_ext.ir.op_kinds import SIZE_ARITHMETIC
+from tf2trt_ext.ir.op_kinds import MAX_HOST_ELEMENTS, SIZE_ARITHMETIC
 
 _MAX_SHAPE_VALUES = 16
 # For each ONNX op, the inputs whose values decide the shape of its result.
@@ -54,6 +54,8 @@ def sizes_from_data(network: Network, graph: Graph) -> dict[str, str]:
         elif any(v in from_shapes and v.size is None for v in operands):
             # TensorRT would compute it on the GPU, and know the result's shape only afterwards.
             cuts[maker.source] = "it computes a size from a tensor whose own size varies"
+        elif value in from_shapes and not _runs_on_host(maker):
+            cuts[maker.source] = "it computes a size in a way that TensorRT has only on the GPU"
         elif value in from_shapes or (
             graph.nodes[maker.source].op not in _COUNTING_OPS
             and _is_size_arithmetic(maker, operands, from_shapes)
@@ -69,6 +71,11 @@ def size_operands(op: Op) -> Iterator[Value]:
     if op.type == "Loop" and len(op.outputs) > len(op.inputs) - 2:
         ports = (0,)  # The trip count is the length of what the loop collects.
     return (v for port, v in enumerate(op.inputs) if port in ports and v is not None)
+
+
+def _runs_on_host(op: Op) -> bool:
+    is_small = all((value.size or 0) <= MAX_HOST_ELEMENTS for value in op.operands())
+    return is_small and op.type not in ("ArgMax", "ArgMin", "CumSum", "TopK")
 
 
 def _is_size_arithmetic(op: Op, operands: list[Value], from_shapes: set[Value]) -> bool:

@@ -169,6 +169,10 @@ class Network:
                 yield from network.all_ops()
             yield op
 
+    def scopes(self) -> list[Network]:
+        """Itself, and the bodies of all its loops and conditionals."""
+        return [self, *(inner for op in self.all_ops() for inner in op.subnetworks)]
+
     def drop_dead_ops(self) -> None:
         needed, live = set(self.outputs), []
         for op in reversed(self.ops):

@@ -27,3 +27,5 @@ SIZE_ARITHMETIC = frozenset(
     | {"Or", "ReduceProd", "Reshape", "Slice", "Split", "Squeeze", "Sub", "Transpose"}
     | {"Unsqueeze", "Where"}
 )
+# TensorRT computes a larger tensor on the GPU, even if a size follows from it.
+MAX_HOST_ELEMENTS = 64

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tf2trt_ext.ir.dtypes import BFLOAT16, FLOAT16
 from tf2trt_ext.ir.network import Op, Size, Value
-from tf2trt_ext.ir.op_kinds import SIZE_ARITHMETIC
+from tf2trt_ext.ir.op_kinds import ELEMENTWISE, SIZE_ARITHMETIC
 
 Linear = tuple[int, int]  # factor * n + offset.
 
@@ -50,6 +50,28 @@ def same_size(a: Size, b: Size) -> bool:
     """Whether two sizes plainly are one and the same."""
     a, b = uncast(a), uncast(b)
     return a is b if isinstance(a, Value) or isinstance(b, Value) else a == b
+
+
+def plainly_same_shape(a: Value, b: Value) -> bool:
+    """Whether each size is static in both, or comes from the same axis of the same tensors."""
+    return a.rank == b.rank and all(
+        _size_origins(a, axis) == _size_origins(b, axis) if m is None else m == n
+        for axis, m, n in zip(range(-a.rank, 0), a.shape, b.shape, strict=True)
+    )
+
+
+def _size_origins(x: Value, axis: int) -> set[Value]:
+    """The tensors from which elementwise ops have handed a size on. `axis` counts from the end."""
+    origins, seen, pending = set(), set(), [x]
+    while pending:
+        if (x := pending.pop()) in seen or x.rank < -axis or x.shape[axis] == 1:
+            continue
+        seen.add(x)
+        if x.producer is not None and x.producer.type in ELEMENTWISE:
+            pending += x.producer.operands()
+        else:
+            origins.add(x)
+    return origins
 
 
 def uncast(size: Size) -> Size:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tf2trt_ext.ir.dtypes import BOOL, INT32, INT64, is_float
 from tf2trt_ext.ir.network import Network, Op, Value
-from tf2trt_ext.ir.op_kinds import ELEMENTWISE, MOVING
+from tf2trt_ext.ir.op_kinds import ELEMENTWISE, MAX_HOST_ELEMENTS, MOVING
 from tf2trt_ext.ir.provenance import follows_from_shapes
 from tf2trt_ext.passes.rewriter import Rewriter
 
@@ -23,15 +23,13 @@ from tf2trt_ext.passes.rewriter import Rewriter
 Code = dict[tuple[Op, float], int]
 
 _MOST_REPEATED_OPS = 500
-_LARGEST_SHAPE_TENSOR = 64
 # They read their operands at other positions than that of the element which they write.
 _REINDEXING = MOVING - {"Identity", "MaxPool", "ReduceMax", "ReduceMin"}
 _FUSIBLE = ELEMENTWISE | _REINDEXING
 
 
 def store_recomputed_tensors(network: Network) -> Network:
-    scopes = [network, *(inner for op in network.all_ops() for inner in op.subnetworks)]
-    stored = {value for scope in scopes for value in _recomputed(scope)}
+    stored = {value for scope in network.scopes() for value in _recomputed(scope)}
     return _Storing(network, stored).run() if stored else network
 
 
@@ -91,7 +89,7 @@ def _data(op: Op) -> list[Value]:
 
 def _can_store(x: Value) -> bool:
     """What may become a size has to stay among the ops that TensorRT can run on the host."""
-    is_small = x.size is not None and x.size <= _LARGEST_SHAPE_TENSOR
+    is_small = x.size is not None and x.size <= MAX_HOST_ELEMENTS
     if is_float(x.dtype):
         return not (is_small and follows_from_shapes(x))
     return x.dtype in (BOOL, INT32, INT64) and not is_small
@@ -106,11 +104,16 @@ class _Storing(Rewriter):
         super().emit(op)
         for value in op.outputs:
             if value in self._stored:
-                self.values[value] = self._through_memory(self.values[value])
+                self.values[value] = through_memory(self.values[value])
 
-    def _through_memory(self, x: Value) -> Value:
-        """A scatter is never fused. This one writes to a spare element, so `x` may be empty."""
-        net, spare = self.net, self.net.constant(np.zeros(1, x.dtype))
-        flat = net.op("Concat", spare, net.op("Reshape", x, [-1], rank=1), axis=0)
-        flat = net.op("ScatterND", flat, net.constant(np.zeros((1, 1), INT64)), spare)
-        return net.reshape(net.op("Slice", flat, [1], [np.iinfo(INT64).max]), net.sizes(x))
+
+def through_memory(x: Value) -> Value:
+    """The same values, which TensorRT must store in this order, as it fuses no scatter.
+
+    This one writes to a spare element, so `x` may be empty.
+    """
+    net, spare = x.net, x.net.constant(np.zeros(1, x.dtype))
+    flat = net.op("Concat", spare, net.op("Reshape", x, [-1], rank=1), axis=0)
+    flat = net.op("ScatterND", flat, net.constant(np.zeros((1, 1), INT64)), spare)
+    result: Value = net.reshape(net.op("Slice", flat, [1], [np.iinfo(INT64).max]), net.sizes(x))
+    return result

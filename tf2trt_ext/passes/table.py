@@ -15,6 +15,7 @@ from tf2trt_ext.passes.group_norm import expand_group_norms
 from tf2trt_ext.passes.layout import delay_transposes
 from tf2trt_ext.passes.matmul_folding import fold_into_matmuls
 from tf2trt_ext.passes.missing_types import scatter_booleans_as_integers, sum_integers_by_digit
+from tf2trt_ext.passes.operands_by_column import store_operands_by_column
 from tf2trt_ext.passes.pairwise_broadcasts import expand_pairwise_broadcasts
 from tf2trt_ext.passes.plain_quantisers import expand_quantisers, expand_restricted_quantisers
 from tf2trt_ext.passes.precision.exact_matmuls import split_matmuls
@@ -96,8 +97,17 @@ PASSES = [
     ),
     Pass(
         store_weights_by_column,
-        "A large float32 weight is stored transposed, for which there is a faster kernel.",
-        quirk="slow_weights_by_row",
+        "The weights that a tensor is multiplied by are joined, and stored transposed. In TF32 "
+        "that is faster too.",
+        quirk="confuses_matmuls",
+        is_required=True,
+    ),
+    Pass(
+        store_operands_by_column,
+        "A computed matrix on the right of a multiplication is stored transposed, where its "
+        "number of columns varies or differs from another's.",
+        quirk="confuses_matmuls",
+        is_required=True,
     ),
     Pass(
         expand_restricted_quantisers,

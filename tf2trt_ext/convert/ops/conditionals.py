@@ -1,8 +1,6 @@
 """tf.cond."""
 
 import functools
-import operator
-from collections.abc import Callable
 from typing import Any
 
 from tf2trt_ext.convert.nodes import convert_body
@@ -11,11 +9,12 @@ from tf2trt_ext.convert.ops.size_checks import checked_size, equal
 from tf2trt_ext.convert.ops.tensor_lists import TensorList
 from tf2trt_ext.convert.registry import register_converter
 from tf2trt_ext.ir.builder import Builder, is_axis_size
-from tf2trt_ext.ir.dtypes import BOOL, INT32
+from tf2trt_ext.ir.dtypes import BOOL
 from tf2trt_ext.ir.errors import Refusal
 from tf2trt_ext.ir.graph import Node
 from tf2trt_ext.ir.network import Network, Op, Size, Value
 from tf2trt_ext.ir.op_kinds import MATMUL_LIKE
+from tf2trt_ext.ir.provenance import plainly_same_shape
 
 _BRANCHES = ("then_branch", "else_branch")
 # Ops that cost less than waiting for the condition, and that no data can make fail.
@@ -35,9 +34,10 @@ def truth(net: Builder, condition: Value) -> Value:
 @register_converter(
     "If",
     "StatelessIf",
-    limits="a scalar condition; both branches convert, and give equal shapes; "
-    "on TensorRT-RTX, both run if one has a matrix multiplication, a convolution or a pooling of "
-    "varying size, and no loop in them may then have a condition",
+    limits="a scalar condition; both branches convert, and give equal shapes; on TensorRT-RTX, "
+    "both run if one has a matrix multiplication, a convolution or a pooling of varying size, and "
+    "no loop in them may then have a condition; without such a loop, both also run if their "
+    "results take a varying size from different tensors",
     keeps_range=True,
 )
 def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> list[Any]:
@@ -66,42 +66,31 @@ def conditional(net: Builder, node: Node, condition: Value, *inputs: Any) -> lis
     pairs = list(zip(*tried, strict=True))
     shapes = [_common_sizes(net, a, b) for a, b in (pairs if asserts else pairs[:-1])]
 
+    def shaped(results: list[Value]) -> list[Value]:
+        return [net.reshape(x, sizes) for x, sizes in zip(results, shapes, strict=False)]
+
     fits_an_if = not (
         any(map(_is_layer_of_varying_size, tried_ops)) and net.has_quirk("no_matmul_in_if")
     )
-    if fits_an_if and not all(map(_is_cheap, tried_ops)):
-        shapers = [_shaper(net, x, sizes) for x, sizes in zip(tried[0], shapes, strict=False)]
-
-        def shaped(branch: str) -> list[Value]:
-            return [shape(x) for shape, x in zip(shapers, run(branch), strict=False)]
-
+    may_never_end = any(op.type == "Loop" and op.inputs[1] is not None for op in tried_ops)
+    is_foreseen = all(plainly_same_shape(a, b) for a, b in pairs) or not net.has_quirk(
+        "late_if_shapes"
+    )
+    if fits_an_if and (is_foreseen or may_never_end) and not all(map(_is_cheap, tried_ops)):
         first, second = _BRANCHES
-        outputs = net.conditional(condition, lambda: shaped(first), lambda: shaped(second))
-    elif any(op.type == "Loop" and op.inputs[1] is not None for op in tried_ops):
+        outputs = net.conditional(
+            condition, lambda: shaped(run(first)), lambda: shaped(run(second))
+        )
+    elif may_never_end:
         raise Refusal("both its branches would have to run, and a loop in one might never end")
     else:
-        outputs = [
-            net.where(condition, net.reshape(a, sizes), net.reshape(b, sizes))
-            for (a, b), sizes in zip(pairs, shapes, strict=False)
-        ]
+        outputs = list(map(functools.partial(net.where, condition), *map(shaped, tried)))
     if asserts:
         assertions.require(net, outputs[-1])
     return [
         TensorList(sizes[0], x.dtype, x) if spec.dtype.name == "variant" else x
         for x, sizes, spec in zip(outputs, shapes, node.outputs, strict=False)
     ]
-
-
-def _shaper(net: Builder, tried: Value, sizes: list[Size]) -> Callable[[Value], Value]:
-    """Gives either branch's result the sizes, in a way that TensorRT knows them before it runs.
-
-    It would put off a Reshape that may fail until the branch is chosen. This one is outside the If.
-    """
-    if all(isinstance(size, int) for size in sizes):
-        return lambda x: net.reshape(x, sizes)
-    count = functools.reduce(operator.mul, net.sizes(tried))
-    positions = net.reshape(net.op("Range", 0, net.cast(count, INT32), 1), sizes)
-    return lambda x: net.op("Gather", net.reshape(x, [-1]), positions)
 
 
 def _is_cheap(op: Op) -> bool:

@@ -82,11 +82,10 @@ class Recipe:
 
 
 def _weights_by_column(graph: onnx.GraphProto) -> set[str]:
-    """Those that store_weights_by_column has transposed there and back."""
-    transposes = [node for node in graph.node if node.op_type == "Transpose"]
-    once = {node.output[0] for node in transposes}
-    twice = {node.output[0] for node in transposes if node.input[0] in once}
-    return twice & {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    """The Transposes through which a MatMul reads a weight."""
+    transposed = {node.output[0] for node in graph.node if node.op_type == "Transpose"}
+    nodes = (node for inner in graphs_of(graph) for node in inner.node)
+    return transposed & {node.input[1] for node in nodes if node.op_type == "MatMul"}
 
 
 def write_model(model: onnx.ModelProto, constants: dict[str, np.ndarray], path: Path) -> None:

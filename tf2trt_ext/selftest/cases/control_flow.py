@@ -77,4 +77,10 @@ CASES = [
         _either_sign,
     ),
     _case("if_with_layers", _if_with_layers, _either_sign, "no_matmul_in_if"),
+    _case(
+        "if_between_two_tensors",
+        lambda x, y: {"y": tf.cond(tf.reduce_min(x) > 0, lambda: tf.sqrt(x), lambda: tf.exp(y))},
+        lambda draw, n: _either_sign(draw, n) * 2,
+        "late_if_shapes",
+    ),
 ]

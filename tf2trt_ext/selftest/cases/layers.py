@@ -21,6 +21,17 @@ def _matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
     }
 
 
+def _similar_matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
+    """Sizes that TensorRT-RTX 1.6 confuses. It fuses no softmax into a multiplication."""
+    products = {
+        "weight_96": x @ weights(24, 96),
+        "weight_160": tf.tanh(x) @ weights(24, 160),
+        "computed_128": tf.sin(x) @ y[:, :128],
+        "computed_192": tf.cos(x) @ y,
+    }
+    return {name: tf.nn.softmax(product) for name, product in products.items()}
+
+
 def _convolutions(x: tf.Tensor) -> dict[str, Any]:
     return {
         "strided": tf.nn.conv2d(x, weights(3, 2, 4, 6), (2, 3), "SAME"),
@@ -116,7 +127,14 @@ CASES = [
         "matmuls",
         _matmuls,
         lambda draw, n: [draw(n, 7, 64), draw(n, n + 4, 64)],
-        quirks=("always_tf32", "refuses_gpu", "slow_weights_by_row"),
+        quirks=("always_tf32", "refuses_gpu"),
+    ),
+    Case(
+        "similar_matmuls",
+        _similar_matmuls,
+        lambda draw, _: [draw(22, 24), draw(24, 192)],
+        "TF32",
+        ("confuses_matmuls",),
     ),
     Case("convolutions", _convolutions, _pictures, "TF32"),
     Case(
