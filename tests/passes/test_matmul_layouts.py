@@ -108,6 +108,13 @@ def test_the_weights_that_one_tensor_meets_are_joined_by_column(tmp_path):
     assert sorted(shapes) == [(96, 24), (160, 24)]
 
 
+def test_a_tensor_that_is_computed_twice_counts_as_one(tmp_path):
+    def function(x):
+        return tf.tanh(x * 2) @ weight(48, 1) + tf.tanh(x * 2) @ weight(48, 2)
+
+    assert op_counts(network_of(tmp_path, function, tf.TensorSpec((3, 24))))["MatMul"] == 1
+
+
 @pytest.mark.parametrize(
     ("left", "right", "is_stored"),
     [

@@ -1,15 +1,17 @@
-"""What the ops behind a size reveal about it."""
+"""What the ops behind a size, or behind another value, reveal about it."""
 
+import pickle
 from collections.abc import Iterator
 
 from tf2trt_ext.ir.dtypes import BFLOAT16, FLOAT16
-from tf2trt_ext.ir.network import Op, Size, Value
+from tf2trt_ext.ir.network import Network, Op, Size, Value
 from tf2trt_ext.ir.op_kinds import ELEMENTWISE, SIZE_ARITHMETIC
 
 Linear = tuple[int, int]  # factor * n + offset.
 
 _KEEPS_ELEMENTS = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _MAX_SIZES = 16
+_MAX_COMPARED = 4096  # Elements of two constants that may be equal.
 
 
 def sources(value: Value) -> Iterator[Value]:
@@ -44,6 +46,24 @@ def is_size_arithmetic(value: Value) -> bool:
         seen.add(x)
         pending += x.producer.operands()
     return True
+
+
+def first_equal_values(network: Network) -> dict[Value, Value]:
+    """For each op's result, the first that the same ops compute from the same operands."""
+    first: dict[Value, Value] = {}
+    by_recipe: dict[object, Value] = {}
+
+    def identity(x: Value | None) -> object:
+        if x is not None and x.constant is not None and x.constant.size <= _MAX_COMPARED:
+            return x.dtype, x.shape, x.constant.tobytes()
+        return None if x is None else id(first.get(x, x))
+
+    for op in network.all_ops():
+        if not (op.subnetworks or op.domain):
+            recipe = op.type, pickle.dumps(op.attrs), *map(identity, op.inputs)
+            for port, value in enumerate(op.outputs):
+                first[value] = by_recipe.setdefault((port, recipe), value)
+    return first
 
 
 def same_size(a: Size, b: Size) -> bool:

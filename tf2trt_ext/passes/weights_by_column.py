@@ -13,6 +13,7 @@ from tf2trt_ext.ir.builder import Builder
 from tf2trt_ext.ir.dtypes import FLOAT32
 from tf2trt_ext.ir.network import Network, Op, Value
 from tf2trt_ext.ir.op_kinds import ELEMENTWISE
+from tf2trt_ext.ir.provenance import first_equal_values
 from tf2trt_ext.passes.precision.flow import Flow
 from tf2trt_ext.passes.rewriter import Rewriter
 
@@ -68,11 +69,13 @@ class _ByColumn(Rewriter):
         super().__init__(network)
         self._sliced = _sliced_by_column(network)
         self._siblings: dict[Op, list[Op]] = {}
+        first_equal = first_equal_values(network)
         for scope in network.scopes():
             by_operand: dict[object, list[Op]] = defaultdict(list)
             for op in filter(_has_weight, scope.ops):
                 x, weight = op.operands()
-                self._siblings[op] = by_operand[x, weight.shape[:-1]] if weight.is_fixed else []
+                key = first_equal.get(x, x), weight.shape[:-1]
+                self._siblings[op] = by_operand[key] if weight.is_fixed else []
                 self._siblings[op].append(op)
 
     def emit(self, op: Op) -> None:
