@@ -4,10 +4,10 @@ A page has `<!-- table: NAME -->` before each table, and `<!-- end -->` after it
 """
 
 import re
+from collections import ChainMap
 from pathlib import Path
 
-from benchmarks import latency_tables
-from benchmarks.detectors import NAMES as DETECTORS
+from benchmarks import latency_tables, library_tables
 from benchmarks.latency_tables import Table
 from benchmarks.layer_profile import table as layer_profile  # noqa: F401 - a page names it.
 from benchmarks.results_file import FOLDER, read
@@ -34,19 +34,6 @@ def nms() -> Table:
         + [f"{a['median_ms'] / b['median_ms']:.1f}x"]
         for a, b in zip(rows[::2], rows[1::2], strict=True)
     ]
-
-
-def detectors() -> Table:
-    rows = {row["model"]: row for row in read("detectors")["rows"]}
-    table: Table = [["Model", "Engines", "Unconverted", "Converted", "Speed-up", "Error"]]
-    for name in DETECTORS:
-        if row := rows.get(name):
-            before, after = row["unconverted_ms"], row["converted_ms"]
-            times = f"{before:.1f}", f"{after:.1f}", f"{before / after:.1f}x"
-            table.append([name, row["engines"], *times, f"{row['error']:.0e}"])
-        else:
-            table.append([name, "no result", *"––––"])
-    return table
 
 
 def startup() -> Table:
@@ -108,6 +95,14 @@ def soak_load() -> Table:
     ]
 
 
+def many_shapes() -> Table:
+    last = {row["repeats"]: row for row in read("many_shapes")["rows"]}
+    return [["Shapes", "Requests of each", "Greatest growth, MiB", "At the end, MiB"]] + [
+        [f"{row[key]:,}" for key in ("shapes", "repeats", "peak_growth_mb", "host_growth_mb")]
+        for row in last.values()
+    ]
+
+
 def conversion_cost() -> Table:
     return [["The job has", "Size", "Cost", "Ten times the size", "Cost", "Unit"]] + [
         [row["job"], *(cell for pair in row["costs"].items() for cell in pair), row["unit"]]
@@ -131,7 +126,8 @@ def _markdown(table: Table) -> list[str]:
 
 
 def _block(name: str) -> list[str]:
-    make = (vars(latency_tables) | vars(traffic_tables) | vars(server_tables) | globals())[name]
+    modules = latency_tables, library_tables, traffic_tables, server_tables
+    make = ChainMap(globals(), *map(vars, modules))[name]
     try:
         made = make()
     except FileNotFoundError:
