@@ -1,6 +1,7 @@
 """Whether an engine is faster than the TensorFlow ops that it replaces.
 
-Times are microseconds a call for small tensors. benchmarks/segment_cost.py measures them.
+Only the ratios of the times matter. They are near microseconds a call for small tensors, and
+docs/performance.md sets them beside what benchmarks/segment_cost.py measures.
 """
 
 import math
@@ -11,9 +12,8 @@ from tf2trt_ext.ir.graph import BOOKKEEPING_OPS, Graph, Node, Segment, Spec
 
 _ENGINE = 76
 _NODE = 11
-# These two are estimates. The others are fitted.
-_EDGE = 4  # The copy of one more tensor into or out of the engine's CUDA graph.
-_NODE_WITHOUT_KERNEL = 2
+_EDGE = 8  # The copy of one more tensor into or out of the engine's CUDA graph.
+_NODE_WITHOUT_KERNEL = 1
 _VIEWS_AND_SIZES = frozenset(
     {"Bitcast", "EnsureShape", "ExpandDims", "IdentityN", "Reshape", "Squeeze", "StopGradient"}
     | {"Rank", "Shape", "ShapeN", "Size"}
