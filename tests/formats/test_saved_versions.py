@@ -6,12 +6,15 @@ They never change. For a new version, add one: python -m tests.formats.test_save
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support
+from tests.networks import file_in
+from tf2trt_ext.engine.run import backends
 from tf2trt_ext.testing.op_checks import fallback_forbidden, tf32_off
 
 VERSIONS = sorted(Path(__file__).parent.glob("version_*"))
@@ -60,6 +63,15 @@ def test_it_converts_again(folder, tmp_path):
     support.convert(folder, tmp_path / "again", [wider])
     with fallback_forbidden():
         support.assert_same(support.answers(tmp_path / "again", [wider]), [expected(wider)], 1e-4)
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_plan_of_version_1_loads_with_the_advice_to_convert_again(folder, monkeypatch, caplog):
+    monkeypatch.delenv(backends.EXECUTOR_VARIABLE, raising=False)
+    monkeypatch.setattr(backends, "TensorRtEngine", lambda plan, kernels: plan)  # It needs a GPU.
+    blueprint = SimpleNamespace(file=file_in(folder)[0])
+    assert backends.choose_backend().load(blueprint, b"plan") == b"plan"
+    assert ("Convert the model again" in caplog.text) == (folder.name == "version_1")
 
 
 if __name__ == "__main__":

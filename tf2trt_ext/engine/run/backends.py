@@ -1,6 +1,8 @@
 """The runtime's Backend (cc/runtime/engine.h): where a loading model gets its engines."""
 
 import contextlib
+import json
+import logging
 import os
 import threading
 from collections.abc import Iterator
@@ -32,7 +34,20 @@ class _TensorRtBackend(_Backend):
         kernels = b""
         with contextlib.suppress(_core.FormatError):  # They can be compiled again.
             kernels = blueprint.file.read(_core.Section.KERNELS)
+        _warn_of_version_1(blueprint.file)
         return TensorRtEngine(plan, kernels)
+
+
+def _warn_of_version_1(file: _core.EngineFile) -> None:
+    """Such a file has no network that the passes could lower again."""
+    with contextlib.suppress(_core.FormatError, ValueError):  # A plan needs no description.
+        is_version_1 = "target" not in json.loads(file.read(_core.Section.DESCRIPTION))
+        if is_version_1 and tensorrt_api.target(()).has("confuses_matmuls"):
+            logging.getLogger(__name__).warning(
+                "An engine was built by an earlier tf2trt_ext, without the workaround for a fault "
+                "of TensorRT-RTX that makes matrix multiplications wrong for a few sizes. Convert "
+                "the model again."
+            )
 
 
 class _ReferenceBackend(_Backend):
