@@ -12,8 +12,8 @@ from tf2trt_ext.ir.graph import BOOKKEEPING_OPS, Graph, Node, Segment, Spec
 
 _ENGINE = 76
 _NODE = 11
-_EDGE = 8  # The copy of one more tensor into or out of the engine's CUDA graph.
-_NODE_WITHOUT_KERNEL = 1
+_EDGE = 4  # The copy of one more tensor into or out of the engine's CUDA graph.
+_NODE_WITHOUT_KERNEL = 2
 _VIEWS_AND_SIZES = frozenset(
     {"Bitcast", "EnsureShape", "ExpandDims", "IdentityN", "Reshape", "Squeeze", "StopGradient"}
     | {"Rank", "Shape", "ShapeN", "Size"}
