@@ -296,6 +296,11 @@ class Builder:
         return self.append(Op("If", [condition], outputs, branches, self.source))
 
 
+def matrix_transpose(net: Builder, x: Value) -> Value:
+    """Swaps the last two axes."""
+    return net.transpose(x, [*range(x.rank - 2), -1, -2])
+
+
 def _known_truth(x: Operand) -> bool | None:
     """Of a constant scalar."""
     if not isinstance(x, Value):

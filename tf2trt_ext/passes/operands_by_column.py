@@ -5,13 +5,14 @@ only in their number of columns. They may also be one layer in two requests. A b
 the right, as in attention, is safe.
 """
 
+from tf2trt_ext.ir.builder import matrix_transpose
 from tf2trt_ext.ir.network import Network, Op, Value
 from tf2trt_ext.ir.op_kinds import ELEMENTWISE
 from tf2trt_ext.passes.precision.flow import Flow
 from tf2trt_ext.passes.precision.masks import Readers, is_read_only_by
 from tf2trt_ext.passes.recomputation import through_memory
 from tf2trt_ext.passes.rewriter import Rewriter
-from tf2trt_ext.passes.weights_by_column import is_weight, transposed_from, with_last_axes_swapped
+from tf2trt_ext.passes.weights_by_column import is_weight, transposed_from
 
 _RIGHT, _RESULT = "right operand", "result"
 
@@ -84,4 +85,4 @@ class _Storing(Rewriter):
 def _by_column(x: Value) -> Value:
     """TensorRT would copy it again, by row, to drop batch axes that came after the Transpose."""
     net, batch = x.net, range(x.rank - 2)
-    return with_last_axes_swapped(through_memory(with_last_axes_swapped(net.squeeze(x, batch))))
+    return matrix_transpose(net, through_memory(matrix_transpose(net, net.squeeze(x, batch))))

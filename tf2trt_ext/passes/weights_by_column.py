@@ -9,7 +9,7 @@ import itertools
 from collections import defaultdict
 from dataclasses import replace
 
-from tf2trt_ext.ir.builder import Builder
+from tf2trt_ext.ir.builder import Builder, matrix_transpose
 from tf2trt_ext.ir.dtypes import FLOAT32
 from tf2trt_ext.ir.network import Network, Op, Value
 from tf2trt_ext.ir.op_kinds import ELEMENTWISE
@@ -28,11 +28,6 @@ def is_weight(x: Value) -> bool:
     while x.producer is not None and x.producer.type in _QUANTISERS:
         x = next(x.producer.operands())
     return x.is_fixed
-
-
-def with_last_axes_swapped(x: Value) -> Value:
-    swapped: Value = x.net.transpose(x, [*range(x.rank - 2), -1, -2])
-    return swapped
 
 
 def transposed_from(x: Value) -> Value | None:
@@ -116,7 +111,7 @@ def _by_column(net: Builder, weight: Value) -> Value:
 def _transposed(net: Builder, weight: Value) -> Value:
     """Ahead of its Q/DQ pair, if it has one."""
     if weight.is_fixed or (quantiser := weight.producer) is None:
-        return with_last_axes_swapped(weight)
+        return matrix_transpose(net, weight)
     x, *scale_and_zero = quantiser.operands()
     swapped, last = _transposed(net, x), weight.rank - 1
     attrs = dict(quantiser.attrs)

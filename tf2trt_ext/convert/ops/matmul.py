@@ -4,7 +4,7 @@ import numpy as np
 
 from tf2trt_ext.convert.ops.size_checks import checked, equal
 from tf2trt_ext.convert.registry import register_converter
-from tf2trt_ext.ir.builder import Builder
+from tf2trt_ext.ir.builder import Builder, matrix_transpose
 from tf2trt_ext.ir.dtypes import FLOAT32, FLOATS, INT32
 from tf2trt_ext.ir.errors import Refusal
 from tf2trt_ext.ir.graph import Node
@@ -13,8 +13,8 @@ from tf2trt_ext.ir.network import Hint, Value
 
 @register_converter("MatMul", dtypes=FLOATS)
 def matmul(net: Builder, node: Node, a: Value, b: Value) -> Value:
-    a = _transposed(net, a) if node.attr("transpose_a") else a
-    b = _transposed(net, b) if node.attr("transpose_b") else b
+    a = matrix_transpose(net, a) if node.attr("transpose_a") else a
+    b = matrix_transpose(net, b) if node.attr("transpose_b") else b
     return multiply_matrices(net, a, b)
 
 
@@ -26,8 +26,8 @@ def matmul(net: Builder, node: Node, a: Value, b: Value) -> Value:
 )
 def batch_matmul(net: Builder, node: Node, x: Value, y: Value) -> Value:
     dtype = net.carrier(node.outputs[0].dtype)  # The operands of V3 have types of their own.
-    x = _transposed(net, x) if node.attr("adj_x") else x
-    y = _transposed(net, y) if node.attr("adj_y") else y
+    x = matrix_transpose(net, x) if node.attr("adj_x") else x
+    y = matrix_transpose(net, y) if node.attr("adj_y") else y
     if dtype.kind == "i":
         return _integer_matmul(net, node, x, y)
     return multiply_matrices(net, net.cast(x, dtype), net.cast(y, dtype))
@@ -60,7 +60,3 @@ def _integer_matmul(net: Builder, node: Node, x: Value, y: Value) -> Value:
         raise Refusal("its sums can pass 2^24, beyond which float32 does not hold every integer")
     x = checked(net, x, equal(net, net.sizes(x)[-1], inner))
     return net.cast(float32_matmul(net, x, y), INT32)
-
-
-def _transposed(net: Builder, matrices: Value) -> Value:
-    return net.transpose(matrices, [*range(matrices.rank - 2), -1, -2])

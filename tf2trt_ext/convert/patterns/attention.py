@@ -7,7 +7,7 @@ import math
 
 from tf2trt_ext.convert.registry import register_fusion
 from tf2trt_ext.ir.bounds import magnitude_bound
-from tf2trt_ext.ir.builder import Builder
+from tf2trt_ext.ir.builder import Builder, matrix_transpose
 from tf2trt_ext.ir.dtypes import INT32
 from tf2trt_ext.ir.graph import Node
 from tf2trt_ext.ir.network import Value
@@ -28,7 +28,7 @@ def transposed_matmul(net: Builder, node: Node, result: Value, perm: Value) -> V
     if perm.constant is None or perm.constant.tolist() != swap or not a.rank == b.rank == rank:
         return None
     net.source = matmul.source
-    return net.op("MatMul", net.transpose(b, swap), net.transpose(a, swap))
+    return net.op("MatMul", matrix_transpose(net, b), matrix_transpose(net, a))
 
 
 @register_fusion(*_BATCH_MATMULS)
@@ -49,7 +49,7 @@ def masked_again(net: Builder, node: Node, weights: Value, values: Value) -> Val
         attends = net.op("ReduceMax", net.cast(mask, INT32), [mask.rank - 1]) > 0
         return net.where(attends, net.op("MatMul", probabilities, values), 0)
     if mask.shape[-2] == 1:  # All queries see the same keys, so the values can take the mask.
-        keys = net.transpose(net.cast(mask, values.dtype), [*range(mask.rank - 2), -1, -2])
+        keys = matrix_transpose(net, net.cast(mask, values.dtype))
         return net.op("MatMul", probabilities, values * keys)
     return None
 

@@ -7,6 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from tf2trt_ext.ir.builder import matrix_transpose
 from tf2trt_ext.ir.dtypes import FLOAT32
 from tf2trt_ext.ir.network import Network, Op, Value
 from tf2trt_ext.passes.precision.limits import Limits
@@ -100,8 +101,7 @@ class OneScaleQuantisation(Quantisation):
         shares = np.maximum(limits / widest, _SMALLEST_SHARE).astype(self._low)
         scaled = net.cast(self.get(weight) * (1 / shares.astype(FLOAT32)), self._low)
         if op.type == "MatMul":  # TensorRT-RTX's fast 8-bit kernels read a weight by column.
-            swap = [*range(weight.rank - 2), -1, -2]
-            kernel = net.transpose(self._pair(net.transpose(scaled, swap), widest), swap)
+            kernel = matrix_transpose(net, self._pair(matrix_transpose(net, scaled), widest))
         else:
             kernel = self._pair(scaled, widest)
         (y,) = self.copy(op, [activation, kernel], lambda _: self._low)
