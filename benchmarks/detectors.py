@@ -5,10 +5,7 @@
 `make .venv/model-garden` installs what it needs. The weights are random.
 """
 
-import argparse
 import functools
-import os
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -55,15 +52,5 @@ def plan(root: Path) -> list[jobs.Job]:
     return [(detector, (root, name)) for name in NAMES]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    results_file.add_option(parser, "detectors")
-    output = parser.parse_args().output
-    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-    with tempfile.TemporaryDirectory() as folder:
-        rows = jobs.run(plan(Path(folder)), 540)
-    results_file.write(output, rows=rows)
-
-
 if __name__ == "__main__":
-    main()
+    results_file.run_and_write("detectors", __doc__, plan, 540)

@@ -5,10 +5,8 @@
 A shape that comes once is only enqueued. One that comes three times is captured too.
 """
 
-import argparse
 import itertools
 import os
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -65,15 +63,5 @@ def plan(root: Path) -> list[jobs.Job]:
     return [(convert, (root,)), *((serve, (root, repeats)) for repeats in REPEATS)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    results_file.add_option(parser, "many_shapes")
-    output = parser.parse_args().output
-    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-    with tempfile.TemporaryDirectory() as folder:
-        rows = jobs.run(plan(Path(folder)), 540)
-    results_file.write(output, rows=rows)
-
-
 if __name__ == "__main__":
-    main()
+    results_file.run_and_write("many_shapes", __doc__, plan, 540)

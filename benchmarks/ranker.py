@@ -5,11 +5,8 @@
 The requests are no samples, and their lists have other lengths from call to call.
 """
 
-import argparse
 import functools
 import itertools
-import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -76,16 +73,9 @@ def ranker(root: Path, features: int, contender: str) -> jobs.Steps:
         yield row | {counter: calls(counter) - before[counter] for counter in counters}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    results_file.add_option(parser, "ranker")
-    output = parser.parse_args().output
-    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-    with tempfile.TemporaryDirectory() as folder:
-        cases = itertools.product(_FEATURES, _CONVERSIONS)
-        rows = jobs.run([(ranker, (Path(folder), *case)) for case in cases], 480)
-    results_file.write(output, rows=rows)
+def plan(root: Path) -> list[jobs.Job]:
+    return [(ranker, (root, *case)) for case in itertools.product(_FEATURES, _CONVERSIONS)]
 
 
 if __name__ == "__main__":
-    main()
+    results_file.run_and_write("ranker", __doc__, plan, 480)

@@ -2,9 +2,13 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from benchmarks import jobs
 
 FOLDER = Path(__file__).with_name("results")
 
@@ -23,6 +27,19 @@ def describe_machine() -> Iterator[dict[str, Any]]:
 def write(path: Path, **figures: Any) -> None:
     """With the machine that they are from."""
     path.write_text(json.dumps(next(describe_machine()) | figures, indent=1) + "\n")
+
+
+def run_and_write(
+    name: str, description: str | None, plan: Callable[[Path], list[jobs.Job]], patience: float
+) -> None:
+    """The command of a benchmark whose jobs share the GPU, and whose only option is --output."""
+    parser = argparse.ArgumentParser(description=description)
+    add_option(parser, name)
+    output = parser.parse_args().output
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    with tempfile.TemporaryDirectory() as folder:
+        rows = jobs.run(plan(Path(folder)), patience)
+    write(output, rows=rows)
 
 
 def stored(path: Path, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

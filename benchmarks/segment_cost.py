@@ -5,11 +5,8 @@
 Each model repeats a segment, with an op that has no converter after it.
 """
 
-import argparse
 import functools
 import math
-import os
-import tempfile
 from pathlib import Path
 
 from benchmarks import jobs, results_file, timing
@@ -77,15 +74,9 @@ def segment(root: Path, kind: str, size: int) -> jobs.Steps:
     yield {"kind": kind, "nodes": size, "saved_us": round((before - after) * 1000 / _REPEATS, 1)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    results_file.add_option(parser, "segment_cost")
-    output = parser.parse_args().output
-    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-    with tempfile.TemporaryDirectory() as folder:
-        rows = jobs.run([(segment, (Path(folder), *s)) for s in SEGMENTS], 600)
-    results_file.write(output, rows=rows)
+def plan(root: Path) -> list[jobs.Job]:
+    return [(segment, (root, *each)) for each in SEGMENTS]
 
 
 if __name__ == "__main__":
-    main()
+    results_file.run_and_write("segment_cost", __doc__, plan, 600)
