@@ -56,6 +56,19 @@ def test_blocks_of_real_networks(block, size, channels):
     check_op_case(OpCase(block.__name__, block, first, shapes=shapes, more_inputs=rest))
 
 
+@pytest.mark.engine
+@pytest.mark.parametrize("width", [40, 64])
+def test_a_gated_feed_forward_layer(width):
+    """The four products with the input's leading digits are joined into one."""
+
+    def gated(x):
+        gate, up = (tf.tensordot(x, random_array(24, width, seed=n), 1) for n in (1, 2))
+        return tf.tensordot(tf.nn.silu(gate) * up, random_array(width, 24), 1)
+
+    first, *rest = ([random_array(*sizes, 24)] for sizes in ((1, 6), (3, 16), (2, 11)))
+    check_op_case(OpCase("gated", gated, first, shapes=[(None, None, 24)], more_inputs=rest))
+
+
 @pytest.mark.parametrize(("tf32", "matmuls"), [(True, 1), (False, 2)])  # Two of three are joined.
 def test_tensorflows_switch_decides(tmp_path, monkeypatch, tf32, matmuls):
     monkeypatch.setattr(tf.config.experimental, "tensor_float_32_execution_enabled", lambda: tf32)
