@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tf2trt_ext.ir.graph import ARGUMENT, Graph, Node, Spec, Tensor, topological_order
+from tf2trt_ext.segment.minimum_size import topped_up
 from tf2trt_ext.segment.segmenter import find_segments, segment_of
 
 SPEC = Spec(tf.float32, ())
@@ -62,6 +63,26 @@ def test_each_convertible_node_is_in_one_segment(cases):
 def test_segments_make_no_cycle(cases):
     for graph, _, segments in cases:
         assert not has_cycle(graph, [segment.nodes for segment in segments])
+
+
+def test_a_short_segment_takes_what_an_earlier_one_can_spare():
+    graph = graph_of(a="x", b="a", c="b", u="b", d="c u")
+    segments = find_segments(graph, set("abcd"))
+    by_minimum = {n: ["".join(s.nodes) for s in topped_up(graph, segments, n)] for n in (1, 2, 3)}
+    assert by_minimum == {1: ["abc", "d"], 2: ["ab", "cd"], 3: ["abc", "d"]}
+
+
+def test_topping_up_makes_no_cycle_and_loses_no_node(cases):
+    gains = 0
+    for graph, convertible, segments in cases:
+        after = [segment.nodes for segment in topped_up(graph, segments, 3)]
+        assert not has_cycle(graph, after)
+        assert sorted(itertools.chain(*after)) == sorted(convertible)
+        before = {name for s in segments if len(s.nodes) >= 3 for name in s.nodes}
+        now = {name for nodes in after if len(nodes) >= 3 for name in nodes}
+        assert before <= now
+        gains += before < now
+    assert gains
 
 
 def test_any_two_neighbours_would_make_a_cycle(cases):

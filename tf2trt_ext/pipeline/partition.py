@@ -15,7 +15,7 @@ from tf2trt_ext.engine.build.recipe_maker import RecipeMaker
 from tf2trt_ext.ir.export import source_of
 from tf2trt_ext.ir.graph import BOOKKEEPING_OPS, Graph, Segment
 from tf2trt_ext.pipeline import whole_modules
-from tf2trt_ext.segment import cost
+from tf2trt_ext.segment import cost, minimum_size
 from tf2trt_ext.segment.segmenter import find_segments
 
 
@@ -74,6 +74,8 @@ class Partitioner:
         self, graph: Graph, convertible: set[str], reasons: segments.Refusals
     ) -> Iterator[Part]:
         found, candidates = [], find_segments(graph, convertible)
+        if minimum := self._settings.minimum_segment_size:
+            candidates = minimum_size.topped_up(graph, candidates, minimum)
         if divided := whole_modules.divided(graph, candidates):
             self._refusals[graph] |= divided
             return
@@ -98,16 +100,13 @@ class Partitioner:
 
     def _not_worth_it(self, graph: Graph, segment: Segment) -> str | None:
         minimum = self._settings.minimum_segment_size
-        size = sum(graph.nodes[name].op not in BOOKKEEPING_OPS for name in segment.nodes)
-        if not segment.outputs or not size:
+        if not segment.outputs or all(graph.nodes[n].op in BOOKKEEPING_OPS for n in segment.nodes):
             return "its segment computes nothing that is read"
         if minimum is None and graph in self._conditions:
             return cost.why_unprofitable_in_condition(graph, segment)
         if minimum is None:
             return cost.why_unprofitable(graph, segment, is_main=graph not in self._bodies)
-        read = {tensor for name in segment.nodes for tensor in graph.nodes[name].inputs}
-        size += sum(tensor in graph.constants for tensor in read)  # As TF-TRT counted them.
-        if size < minimum:
+        if (size := minimum_size.size_of(graph, segment.nodes)) < minimum:
             return (
                 f"its segment has {size} of the {minimum} nodes that minimum_segment_size asks for"
             )

@@ -6,7 +6,7 @@ so any such nodes can share an engine without making a cycle.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable, Mapping
 
 import tensorflow as tf
 
@@ -16,18 +16,23 @@ from tf2trt_ext.segment.merging import Groups, join_across_stages
 
 def find_segments(graph: Graph, convertible: Collection[str]) -> list[Segment]:
     """The largest connected sets of convertible nodes, ordered by their first node."""
-    followers = _followers(graph)
+    followers = followers_in(graph)
     stages = _earliest_stages(graph, convertible)
     _delay_lists(graph, convertible, followers, stages)
     groups = Groups(graph.nodes)
     _join_neighbours(graph, convertible, stages, groups)
     _join_later_stages(graph, convertible, followers, stages, groups)
     join_across_stages(graph, convertible, groups)
-    members: dict[str, list[str]] = defaultdict(list)
+    return segments_of(graph, {n: groups.leader(n) for n in graph.nodes if n in convertible})
+
+
+def segments_of(graph: Graph, labels: Mapping[str, Hashable]) -> list[Segment]:
+    """A segment for each label, ordered by their first node."""
+    members: dict[Hashable, list[str]] = defaultdict(list)
     for name in graph.nodes:
-        if name in convertible:
-            members[groups.leader(name)].append(name)
-    leaving = _read_by_others(graph, groups.leader)
+        if name in labels:
+            members[labels[name]].append(name)
+    leaving = _read_by_others(graph, labels.get)
     return [with_edges(graph, names, leaving) for names in members.values()]
 
 
@@ -36,7 +41,7 @@ def segment_of(graph: Graph, names: list[str]) -> Segment:
     return with_edges(graph, names, _read_by_others(graph, set(names).__contains__))
 
 
-def _followers(graph: Graph) -> dict[str, list[str]]:
+def followers_in(graph: Graph) -> dict[str, list[str]]:
     followers: dict[str, list[str]] = defaultdict(list)
     for node in graph.nodes.values():
         for before in node.predecessors:
