@@ -26,12 +26,6 @@ def flattened(x):
 CASES = [
     case(" ".join(SORTED), each_kind, [(6, 2)], [(6, 5)]),
     case(
-        "SegmentSum / run-time ids",
-        tf.math.segment_sum,
-        [(3, 2), int32(0, 0, 1)],
-        refused="result's size",
-    ),
-    case(
         "UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum / a varying number",
         by_rows,
         [(2, 3, 4), int32([0, 5, 0], [-1, 2, 5])],

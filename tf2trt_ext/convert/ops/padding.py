@@ -15,7 +15,7 @@ from tf2trt_ext.ir.provenance import same_size
 
 Border = Sequence[Size]  # Before and after, on one axis.
 
-_LIMITS = "run-time paddings must be put together from shapes, scalars or vectors"
+_LIMITS = "paddings that are a matrix input leave a Reshape in TensorFlow"
 
 
 def add_borders(

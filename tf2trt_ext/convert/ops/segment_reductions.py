@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from tf2trt_ext.convert.ops.assertions import require
 from tf2trt_ext.convert.ops.filling import filled
 from tf2trt_ext.convert.ops.numerics import equal, widened
 from tf2trt_ext.convert.ops.scatter import MAX_COMBINED, scatter
-from tf2trt_ext.convert.ops.size_arrays import product, size_tensor
-from tf2trt_ext.convert.ops.size_checks import checked
+from tf2trt_ext.convert.ops.size_arrays import index_range, product, size_tensor
+from tf2trt_ext.convert.ops.size_checks import checked, checked_size
 from tf2trt_ext.convert.registry import register_converter
 from tf2trt_ext.ir.builder import Builder
-from tf2trt_ext.ir.dtypes import FLOATS, NUMBERS, edge_type
+from tf2trt_ext.ir.dtypes import FLOATS, INT32, INT64, NUMBERS, edge_type
 from tf2trt_ext.ir.errors import Refusal
 from tf2trt_ext.ir.graph import Node
 from tf2trt_ext.ir.network import Value
@@ -18,6 +19,8 @@ from tf2trt_ext.ir.provenance import is_size_arithmetic
 # TensorRT cannot scatter with a reduction, so each segment makes its own pass over the data.
 _MAX_SEGMENTS = 64
 _MAX_GROWTH = 16  # Of the data, when sorted segments are padded to one length.
+_MAX_PAIRS = MAX_COMBINED**2  # Of a run-time id and a segment.
+_NEUTRAL = {"Max": -np.inf, "Mean": 0, "Min": np.inf, "Prod": 1, "Sum": 0}
 
 
 @register_converter(
@@ -62,25 +65,58 @@ def _products_of_sizes(net: Builder, sizes: Value, ids: np.ndarray, count: int) 
 
 
 @register_converter(
-    *(f"Segment{kind}" for kind in ("Max", "Mean", "Min", "Prod", "Sum")),
+    *(f"Segment{kind}" for kind in _NEUTRAL),
     dtypes=FLOATS,
-    limits="constant ids, as the last one is the result's length; Max and Min may skip a NaN",
+    limits=f"with run-time ids, their number times that of the segments is at most {_MAX_PAIRS:,}, "
+    "and TensorFlow finds the largest id; Max and Min may skip a NaN",
 )
 def sorted_segments(net: Builder, node: Node, data: Value, ids: Value) -> Value:
-    """Lays the segments side by side, each as long as the longest."""
+    """An empty segment gives 0, or 1 for a product."""
+    kind, clipped = node.op.removeprefix("Segment"), ids.inputs_if_from("Minimum")
+    # See saved_model/simplify/shape_values.py.
+    if ids.constant is None and ids.rank == 1 and clipped and not clipped[1].rank:
+        return _by_run_time_ids(net, kind, widened(data), ids, last=clipped[1])
     known = ids.require_constant("the list of segment ids, which decides the result's size,")
+    return _by_constant_ids(net, kind, data, known)
+
+
+def _by_run_time_ids(net: Builder, kind: str, data: Value, ids: Value, last: Value) -> Value:
+    """Each segment makes its own pass over the data."""
+    (rows,), last = net.sizes(ids), net.maximum(net.cast(last, INT64), -1)
+    is_small = last < _MAX_PAIRS // net.maximum(rows, 1)
+    count = checked_size(net, last + 1, is_small, net.sizes(data)[0] == rows)
+    _require_sorted(net, ids, last)
+    labels = net.unsqueeze(index_range(net, count, ids.dtype), range(1, data.rank + 1))
+    belongs = equal(net.unsqueeze(ids, range(1, data.rank)), labels)
+    table = net.where(belongs, data, net.constant(_NEUTRAL[kind], data.dtype))
+    result = net.op("ReduceSum" if kind == "Mean" else f"Reduce{kind}", table, [1], keepdims=0)
+    lengths = net.op("ReduceSum", net.cast(belongs, INT32), [1], keepdims=0)
+    if kind == "Mean":
+        return result / net.cast(net.maximum(lengths, 1), data.dtype)
+    return net.where(lengths > 0, result, 0) if kind in ("Max", "Min") else result
+
+
+def _require_sorted(net: Builder, ids: Value, last: Value) -> None:
+    """They start at 0 or above, and end at `last`, which is -1 if there are none."""
+    ids = net.cast(ids, INT64)
+    chain = net.op("Concat", np.full(1, -1, INT64), ids, axis=0)
+    is_wrong = (ids < net.op("Slice", chain, [0], [-1])) | (ids < 0)
+    require(net, net.op("ReduceSum", net.cast(is_wrong, INT32), keepdims=0) == 0)
+    require(net, net.op("ReduceMax", chain, keepdims=0) == last)
+
+
+def _by_constant_ids(net: Builder, kind: str, data: Value, known: np.ndarray) -> Value:
+    """Lays the segments side by side, each as long as the longest."""
     if not known.size or known[0] < 0 or (np.diff(known) < 0).any():
         raise Refusal("its segment ids are empty, negative or not sorted")
     if known[-1] * np.unique(known, return_counts=True)[1].max() > _MAX_GROWTH * known.size:
         raise Refusal("its segments differ too much in length")
-    lengths, kind = np.bincount(known)[:, None], node.op.removeprefix("Segment")
+    lengths = np.bincount(known)[:, None]
     steps = np.arange(lengths.max())
     places = np.minimum(np.cumsum(lengths)[:, None] - lengths + steps, known.size - 1)
     data = widened(checked(net, data, net.sizes(data)[0] == known.size))
     trailing = (1,) * (data.rank - 1)
-    neutral = {"Max": -np.inf, "Min": np.inf, "Prod": 1}.get(kind, 0)
-    # An empty segment gives 0, or 1 for a product.
-    filler = np.where(lengths > 0, neutral, kind == "Prod").reshape(-1, 1, *trailing)
+    filler = np.where(lengths > 0, _NEUTRAL[kind], kind == "Prod").reshape(-1, 1, *trailing)
     table = net.where(
         net.constant((steps < lengths).reshape(places.shape + trailing)),
         net.op("Gather", data, places, axis=0),

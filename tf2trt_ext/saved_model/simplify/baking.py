@@ -12,6 +12,7 @@ from tf2trt_ext.saved_model.read.stablehlo.write_backs import drop_write_backs
 from tf2trt_ext.saved_model.simplify.fixed_sizes import fix_sizes
 from tf2trt_ext.saved_model.simplify.fold import fold
 from tf2trt_ext.saved_model.simplify.increments import fuse_increments
+from tf2trt_ext.saved_model.simplify.shape_values import expose_shape_values
 from tf2trt_ext.saved_model.simplify.variable_reads import use_plain_reads
 
 # A larger weight stays a variable that the engine reads, as baking would store it twice more.
@@ -39,6 +40,7 @@ def bake(source: Source, program: Program) -> Program:
         graph = fold(expand_modules(program.graph, kept), baked, program.constants)
     fuse_increments(graph)
     fix_sizes(graph)
+    expose_shape_values(graph)
     return replace(program, graph=graph, resident=resident)
 
 

@@ -16,7 +16,7 @@ class Inserter:
         self._graph, self._owner = graph, owner
 
     def op(self, op: str, inputs: list[Tensor], output: Spec, **types: tf.DType) -> Tensor:
-        attrs = {key: protos.type_attr(dtype) for key, dtype in types.items()}
+        attrs = protos.default_attrs(op) | {k: protos.type_attr(t) for k, t in types.items()}
         return Tensor(self._graph.add(Node(self._name(op), op, inputs, [output], attrs)).name)
 
     def constant(self, value: object, dtype: tf.DType) -> Tensor:
