@@ -102,6 +102,10 @@ QUIRKS = {
         "differs only in its number of columns, if the right operands lie by row and are no "
         "batch: after 22x24 by 24x160, 22x24 by 24x96 is wrong.",
     ),
+    "fuses_by_form": Quirk(
+        _rtx,
+        "Where the Reshapes stand decides how many kernels 1.6 makes of a transformer's layer.",
+    ),
     "slow_erf": Quirk(
         _rtx,
         "With 1.6 on an H200, a 16-bit GELU's Erf takes as long as the matrix "

@@ -89,6 +89,9 @@ EXAMPLES = {
     "weak_deconvolution": Example(RTX_ONLY, deconvolution, [IMAGE]),
     "slow_first_convolution": Example(RTX_ONLY, convolution, [IMAGE], "FP16"),
     "confuses_matmuls": Example(RTX_ONLY, lambda x: x @ WEIGHTS, [ROWS]),
+    "fuses_by_form": Example(
+        RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS + WEIGHTS[0]), [random_array(2, 4, 16)], "FP16"
+    ),
     "slow_erf": Example(RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS), [ROWS], "FP16"),
     "uint8_casts_only_floats": Example(
         DATA_CENTRE_ONLY,

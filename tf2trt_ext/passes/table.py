@@ -10,8 +10,10 @@ from tf2trt_ext.passes.convolution_folding import fold_into_convolutions
 from tf2trt_ext.passes.counted_loops import count_steps_in_condition
 from tf2trt_ext.passes.deconvolution import rewrite_deconvolutions
 from tf2trt_ext.passes.few_channels import widen_few_channels
+from tf2trt_ext.passes.flat_activations import flatten_before_gelus
 from tf2trt_ext.passes.gelu import approximate_gelus
 from tf2trt_ext.passes.group_norm import expand_group_norms
+from tf2trt_ext.passes.joined_heads import split_heads_before_slicing
 from tf2trt_ext.passes.layout import delay_transposes
 from tf2trt_ext.passes.matmul_folding import fold_into_matmuls
 from tf2trt_ext.passes.missing_types import scatter_booleans_as_integers, sum_integers_by_digit
@@ -88,6 +90,11 @@ PASSES = [
     Pass(convolve_before_upsampling, "A 3D convolution of a doubled volume then does less work."),
     Pass(expand_group_norms, "TensorRT's own layer leaves most of the GPU idle.", is_required=True),
     Pass(
+        flatten_before_gelus,
+        "The multiplication's kernel then computes the GELU too.",
+        quirk="fuses_by_form",
+    ),
+    Pass(
         approximate_gelus, "A 16-bit GELU is computed by a formula without Erf.", quirk="slow_erf"
     ),
     Pass(
@@ -101,6 +108,11 @@ PASSES = [
         "that is faster too.",
         quirk="confuses_matmuls",
         is_required=True,
+    ),
+    Pass(
+        split_heads_before_slicing,
+        "One kernel then lays out the query, the key and the value for attention, not three.",
+        quirk="fuses_by_form",
     ),
     Pass(
         store_operands_by_column,

@@ -107,6 +107,7 @@ EXTREMES = [
         lambda x, mask: [attend_after_a_norm(x, mask, gain) for gain in (1.0, -1e9)],
         [(2, 5, 6), np.tri(5, k=-1, dtype=bool)[None] | np.diag([False, True] * 2 + [True])],
     ),
+    case("Softmax / bounded logits and no key", attend_after_a_norm, [(2, 5, 6), KEYS]),
     case(
         "Softmax / a mask of minus infinity",
         lambda *inputs: attend(*inputs, filler=-np.inf),

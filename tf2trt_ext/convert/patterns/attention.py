@@ -47,6 +47,8 @@ def masked_again(net: Builder, node: Node, weights: Value, values: Value) -> Val
     if masked_logit < -_ROUNDING_MARGIN * magnitude_bound(logits) - _UNDERFLOW:
         # Masked probabilities are 0 already, except in a row that is all masked.
         attends = net.op("ReduceMax", net.cast(mask, INT32), [mask.rank - 1]) > 0
+        if mask.shape[-2] == 1:  # On the values, it joins a copy that TensorRT makes anyway.
+            return net.op("MatMul", probabilities, net.where(attends, values, 0))
         return net.where(attends, net.op("MatMul", probabilities, values), 0)
     if mask.shape[-2] == 1:  # All queries see the same keys, so the values can take the mask.
         keys = matrix_transpose(net, net.cast(mask, values.dtype))

@@ -97,7 +97,7 @@ CASES = [
             _transformer,
             _sentences,
             precision,
-            ("slow_erf",) if precision in ("FP16", "BF16") else (),
+            ("slow_erf", "fuses_by_form") if precision in ("FP16", "BF16") else (),
             repeats=10,
         )
         for precision in _PRECISIONS
