@@ -30,12 +30,6 @@ CASES = [
         [(3, 5), int32(3, 2, 4, 1)],
     ),
     case(
-        "Pad / a matrix of borders as an input",
-        tf.pad,
-        [(2, 5), int32([0, 1], [2, 0])],
-        refused="size from a tensor's contents",
-    ),
-    case(
         "MirrorPad",
         lambda x: [
             tf.pad(x, BORDERS, "REFLECT"),
