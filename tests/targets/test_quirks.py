@@ -49,6 +49,11 @@ def with_gaps(x):
     return deconvolution(x, kernel)
 
 
+def two_projections(x):
+    query, key = (tf.reshape(x @ weights, (4, 2, 8)) for weights in (WEIGHTS, -WEIGHTS.T))
+    return tf.matmul(query, key, transpose_b=True)
+
+
 def suppression(scores):
     boxes = disjoint_boxes(20)[None, :, None]
     return tf.image.combined_non_max_suppression(boxes, scores, 5, 5).nmsed_boxes
@@ -89,9 +94,7 @@ EXAMPLES = {
     "weak_deconvolution": Example(RTX_ONLY, deconvolution, [IMAGE]),
     "slow_first_convolution": Example(RTX_ONLY, convolution, [IMAGE], "FP16"),
     "confuses_matmuls": Example(RTX_ONLY, lambda x: x @ WEIGHTS, [ROWS]),
-    "fuses_by_form": Example(
-        RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS + WEIGHTS[0]), [random_array(2, 4, 16)], "FP16"
-    ),
+    "fuses_by_form": Example(RTX_ONLY, two_projections, [ROWS], "FP16"),
     "slow_erf": Example(RTX_ONLY, lambda x: tf.nn.gelu(x @ WEIGHTS), [ROWS], "FP16"),
     "uint8_casts_only_floats": Example(
         DATA_CENTRE_ONLY,

@@ -10,7 +10,6 @@ from tf2trt_ext.passes.convolution_folding import fold_into_convolutions
 from tf2trt_ext.passes.counted_loops import count_steps_in_condition
 from tf2trt_ext.passes.deconvolution import rewrite_deconvolutions
 from tf2trt_ext.passes.few_channels import widen_few_channels
-from tf2trt_ext.passes.flat_activations import flatten_before_gelus
 from tf2trt_ext.passes.gelu import approximate_gelus
 from tf2trt_ext.passes.group_norm import expand_group_norms
 from tf2trt_ext.passes.joined_heads import split_heads_before_slicing
@@ -89,11 +88,6 @@ PASSES = [
     ),
     Pass(convolve_before_upsampling, "A 3D convolution of a doubled volume then does less work."),
     Pass(expand_group_norms, "TensorRT's own layer leaves most of the GPU idle.", is_required=True),
-    Pass(
-        flatten_before_gelus,
-        "The multiplication's kernel then computes the GELU too.",
-        quirk="fuses_by_form",
-    ),
     Pass(
         approximate_gelus, "A 16-bit GELU is computed by a formula without Erf.", quirk="slow_erf"
     ),

@@ -1,4 +1,4 @@
-"""The forms of a transformer's layer for which TensorRT-RTX makes fewer kernels."""
+"""The form of a query, a key and a value for which TensorRT-RTX makes fewer kernels."""
 
 import onnx
 import pytest
@@ -48,14 +48,13 @@ def with_a_gate(x):
     return plain(x) * tf.sigmoid(dense(x, 8, 4))[:, None]
 
 
-def checked_graph(folder, function, precision="FP16"):
+def checked_graph(folder, function):
     source = support.export(folder / "source", function, SPEC)
     *samples, request = ({"x": random_array(*s, 24)} for s in ((1, 2), (5, 11), (4, 7)))
-    options = {"precision_mode": precision, "dynamic_shape_profile_strategy": "Range"}
+    options = {"precision_mode": "FP16", "dynamic_shape_profile_strategy": "Range"}
     report = support.convert(source, folder / "out", samples, **options)
     assert not report["left_in_tensorflow"] and not report["bugs"]
-    tolerance = {"FP16": 1e-2, "BF16": 5e-2}[precision]
-    support.assert_engines_agree(source, folder / "out", [request], tolerance=tolerance)
+    support.assert_engines_agree(source, folder / "out", [request], tolerance=1e-2)
     return graph_of(folder / "out")
 
 
@@ -63,8 +62,9 @@ def ranks(graph, op_type):
     """Of the 16-bit results of such ops."""
     types = {info.name: info.type.tensor_type for info in graph.value_info}
     results = (types[node.output[0]] for node in graph.node if node.op_type == op_type)
-    halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
-    return {len(result.shape.dim) for result in results if result.elem_type in halves}
+    return {
+        len(result.shape.dim) for result in results if result.elem_type == onnx.TensorProto.FLOAT16
+    }
 
 
 @pytest.mark.parametrize("function", [plain, key_without_bias, one_key_for_all_heads])
@@ -75,17 +75,3 @@ def test_joined_projections_are_cut_by_head(tmp_path, function):
 @pytest.mark.parametrize("function", [deeper_value, with_a_gate])
 def test_unlike_projections_are_cut_by_column(tmp_path, function):
     assert ranks(checked_graph(tmp_path, function), "Slice") == {3}
-
-
-@pytest.mark.parametrize("precision", ["FP16", "BF16"])
-def test_a_layer_with_a_gelu_runs_on_a_matrix(tmp_path, precision):
-    graph = checked_graph(tmp_path, lambda x: tf.nn.gelu(dense(x, 40, 1)), precision)
-    assert ranks(graph, "MatMul") == ranks(graph, "Sigmoid") == {2}
-
-
-def test_a_layer_that_is_read_twice_keeps_its_shape(tmp_path):
-    def function(x):
-        y = dense(x, 40, 1)
-        return tf.nn.gelu(y) + y
-
-    assert ranks(checked_graph(tmp_path, function), "MatMul") == {3}
