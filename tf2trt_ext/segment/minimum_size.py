@@ -1,16 +1,31 @@
 """What `minimum_segment_size` asks of a segment, and how a short one can get there."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from tf2trt_ext.ir.graph import BOOKKEEPING_OPS, Graph, Node, Segment
+from tf2trt_ext.ir.graph import BOOKKEEPING_OPS, Graph, Node, Segment, Tensor
 from tf2trt_ext.segment.segmenter import followers_in, segments_of
 
 
 def size_of(graph: Graph, names: Collection[str]) -> int:
-    """With the constants that the nodes read, as TF-TRT counted them."""
-    nodes = [graph.nodes[name] for name in names]
-    constants = {tensor for node in nodes for tensor in node.inputs if tensor in graph.constants}
-    return sum(node.op not in BOOKKEEPING_OPS for node in nodes) + len(constants)
+    return sum(1 for _ in _counted(graph, names))
+
+
+def _counted(graph: Graph, names: Iterable[str]) -> Iterator[Node | Tensor]:
+    """The nodes, and each constant that they read, as TF-TRT counted them."""
+    seen: set[Tensor] = set()
+    for node in map(graph.nodes.__getitem__, names):
+        if node.op not in BOOKKEEPING_OPS:
+            yield node
+        for tensor in node.inputs:
+            if tensor in graph.constants and tensor not in seen:
+                seen.add(tensor)
+                yield tensor
+
+
+def _can_spare(graph: Graph, group: set[str], leaving: Collection[str], minimum: int) -> bool:
+    """It stops counting early, or many short segments would take quadratic time."""
+    kept = _counted(graph, (name for name in group if name not in leaving))
+    return any(count >= minimum for count, _ in enumerate(kept, 1))
 
 
 def topped_up(graph: Graph, segments: list[Segment], minimum: int) -> list[Segment]:
@@ -34,7 +49,7 @@ def topped_up(graph: Graph, segments: list[Segment], minimum: int) -> list[Segme
             spare = (
                 name
                 for name in movable(short, taken)
-                if size_of(graph, group_of[name].difference(taken, [name])) >= minimum
+                if _can_spare(graph, group_of[name], [*taken, name], minimum)
             )
             if (name := next(spare, None)) is None:
                 break
