@@ -102,6 +102,11 @@ QUIRKS = {
         "differs only in its number of columns, if the right operands lie by row and are no "
         "batch: after 22x24 by 24x160, 22x24 by 24x96 is wrong.",
     ),
+    "one_pixel_convolutions": Quirk(
+        _rtx,
+        "On an H200, 1.6 mistakes what it fuses into a convolution whose result is one pixel: a "
+        "bias reaches only the first row, or the first row of another tensor reaches all.",
+    ),
     "fuses_by_form": Quirk(
         _rtx,
         "Where the Reshapes stand decides how many kernels 1.6 makes of a transformer's layer.",

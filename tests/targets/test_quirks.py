@@ -20,7 +20,12 @@ from tf2trt_ext.target import QUIRKS
 from tf2trt_ext.testing import OpCase, random_array
 
 RTX_ONLY, DATA_CENTRE_ONLY = (RTX_6, RTX_7), (TENSORRT_10, TENSORRT_11)
-NOT_OF_THE_NETWORK = {"infer_shapes_crashes", "kernels_race", "refuses_gpu"}
+NOT_OF_THE_NETWORK = {
+    "infer_shapes_crashes",
+    "kernels_race",
+    "one_pixel_convolutions",
+    "refuses_gpu",
+}
 ROWS, WEIGHTS, IMAGE = random_array(4, 16), random_array(16, 16), random_array(1, 6, 6, 3)
 
 

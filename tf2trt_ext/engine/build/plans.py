@@ -14,12 +14,14 @@ import numpy as np
 
 from tf2trt_ext import _core
 from tf2trt_ext.engine import cache, plugins, tensorrt_api
-from tf2trt_ext.engine.build import builder_process, hardware, loop_free
+from tf2trt_ext.engine.build import builder_process, hardware, loop_free, one_pixel
 from tf2trt_ext.engine.build.recipe import Recipe
 from tf2trt_ext.engine.reference import ReferenceSession
 
 Profiles = _core.TrtShapeOptimizationProfile
 Validator = Callable[[Sequence[Sequence[int]], dict[int, list[int]]], bool]
+
+_PLANNED_SAMPLES = 8  # As in cc/runtime/fast_paths.h.
 
 
 class RejectedError(RuntimeError):
@@ -68,6 +70,7 @@ def build(
 
 
 def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
+    recipe = without_one_pixel_results(recipe, profiles)
     recipe, corners = loop_free.with_loop_free_profiles(recipe, profiles.profiles)
     gpu_job, stack = hardware.settings_for(recipe.target)
     context = repr((corners, stack, plugins.digests(), tensorrt_api.SETTINGS_VERSION))
@@ -85,6 +88,18 @@ def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
         cache.put(timings_key, _core.Section.KERNELS, timings.read_bytes())
     cache.put(key, _core.Section.PLAN, plan)
     return plan
+
+
+def without_one_pixel_results(recipe: Recipe, profiles: Profiles) -> Recipe:
+    """They matter for shapes that get kernels of their own, and where a profile has no other."""
+    if not (at_risk := one_pixel.convolutions_at_risk(recipe)):
+        return recipe
+    covered = [sample for sample in profiles.samples if profiles.match(*sample) is not None]
+    samples = [*covered[:_PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
+    with tempfile.TemporaryDirectory() as folder:
+        found = _ask_worker(recipe, Path(folder), {"samples": samples})["one_pixel"]
+    at_risk.intersection_update(found)
+    return one_pixel.with_another_column(recipe, at_risk) if at_risk else recipe
 
 
 def validator(recipe: Recipe) -> Validator:

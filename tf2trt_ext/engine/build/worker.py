@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tf2trt_ext.engine import tensorrt_api
 
 Message = dict[str, Any]
@@ -88,6 +90,8 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     inputs = [network.get_input(i) for i in range(network.num_inputs)]
     for index, tensor in enumerate(inputs):  # The parser renames one that is a loop's condition.
         tensor.name = f"input_{index}"
+    if "samples" in job:
+        return {"one_pixel": _one_pixel_convolutions(network, inputs, job["samples"])}
     if "plan" not in job:
         return {"shape_tensors": [i for i, tensor in enumerate(inputs) if tensor.is_shape_tensor]}
     config = builder.create_builder_config()
@@ -116,6 +120,30 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     except OSError as error:
         return {"errno": error.errno}
     return {}
+
+
+def _one_pixel_convolutions(network: Any, inputs: list[Any], samples: list[Any]) -> list[str]:
+    """The names of those that give one pixel for some sample, or may. It spoils the network."""
+    layers = [network.get_layer(i) for i in range(network.num_layers)]
+    convolutions = [layer for layer in layers if layer.type.name == "CONVOLUTION"]
+    ports = [(layer, i, layer.get_input(i)) for layer in layers for i in range(layer.num_inputs)]
+    found, arrays = set(), []  # A constant does not copy its array.
+    for shapes, values in samples:
+        for index, tensor in enumerate(inputs):
+            if str(index) not in values:
+                tensor.shape = shapes[index]
+                continue
+            arrays.append(np.array(values[str(index)], tensorrt_api.module().nptype(tensor.dtype)))
+            constant = network.add_constant(shapes[index], arrays[-1]).get_output(0)
+            for layer, port, operand in ports:
+                if operand is not None and operand.name == tensor.name:
+                    layer.set_input(port, constant)
+        for layer in convolutions:
+            dims = layer.get_output(0).shape
+            # The rank is -1 if TensorRT refuses the sample, which len() would not let pass.
+            if all(dims[axis] <= 1 for axis in range(2, dims.__len__())):
+                found.add(layer.name)
+    return sorted(found)
 
 
 def _attach_timings(config: Any, saved: bytes) -> None:

@@ -41,6 +41,16 @@ def _convolutions(x: tf.Tensor) -> dict[str, Any]:
     }
 
 
+def _one_pixel_convolutions(x: tf.Tensor, y: tf.Tensor, gate: tf.Tensor) -> dict[str, Any]:
+    """Those of `x` always give one pixel, and that of `y` for the first sample."""
+    depthwise = tf.nn.depthwise_conv2d(x, weights(3, 3, 16, 1), [1, 2, 2, 1], "SAME")
+    return {
+        "bias": depthwise + weights(16),
+        "gated": tf.nn.conv2d(x, weights(2, 2, 16, 16), 1, "VALID") * gate,
+        "varying": tf.nn.conv2d(y, weights(3, 3, 16, 16), 1, "SAME") + weights(16, seed=1),
+    }
+
+
 def _transposed(x: tf.Tensor, kernel: np.ndarray, stride: int, dilation: int = 1) -> tf.Tensor:
     batch, height, width, _ = tf.unstack(tf.shape(x))
     return tf.raw_ops.Conv2DBackpropInput(
@@ -137,6 +147,13 @@ CASES = [
         ("confuses_matmuls",),
     ),
     Case("convolutions", _convolutions, _pictures, "TF32"),
+    Case(
+        "one_pixel_convolutions",
+        _one_pixel_convolutions,
+        lambda draw, n: [draw(n - 1, 2, 2, 16), draw(1, n - 1, n - 1, 16), draw(n - 1, 1, 1, 16)],
+        "TF32",
+        ("one_pixel_convolutions",),
+    ),
     Case(
         "transposed_convolutions",
         _transposed_convolutions,
