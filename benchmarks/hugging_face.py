@@ -120,12 +120,21 @@ def export_gpt2(root: Path, is_trial: bool) -> Steps:
     yield from ()
 
 
+def _worst_choice(model: Any, prompt: np.ndarray, tokens: np.ndarray) -> float:
+    """How far a token's logit is below the best, after its own text, in standard deviations."""
+    with tf32_off():
+        logits = model(np.hstack([prompt, tokens[:, :-1]])).logits[:, _PROMPT_LENGTH - 1 :].numpy()
+    chosen = np.take_along_axis(logits, tokens[..., None], -1)[..., 0]
+    return float(np.max((logits.max(-1) - chosen) / logits.std(-1)))
+
+
 def gpt2(root: Path, contender: str, is_trial: bool) -> Steps:
     """After one close choice in 16 bits the texts part, so a row has the share of equal tokens."""
     jobs.wait_for(root / "gpt2.ready")
     row: Row = {"model": "GPT-2", "contender": contender}
+    weights = list(np.load(root / "gpt2_weights.npz").values())
+    judge, _ = _generator(is_trial, "float32", weights)
     if policy := _GPT2_POLICIES[contender]:
-        weights = list(np.load(root / "gpt2_weights.npz").values())
         function = tf.function(_generator(is_trial, policy, weights)[1], jit_compile=True)
         calls = [
             _warmed(functools.partial(lambda given: function(**given)["output_0"].numpy(), request))
@@ -133,13 +142,17 @@ def gpt2(root: Path, contender: str, is_trial: bool) -> Steps:
         ]
     else:
         row["engines"], calls = _converted(root / "gpt2", _prompts())
+    pairs = zip(_prompts(), calls, strict=True)
+    choices = [_worst_choice(judge, prompt["ids"], call()) for prompt, call in pairs]
     yield None
-    for call, expected in zip(calls, np.load(root / "gpt2_answers.npz").values(), strict=True):
+    answers = np.load(root / "gpt2_answers.npz").values()
+    for call, expected, worst_choice in zip(calls, answers, choices, strict=True):
         times = _timed(call)
         yield (row | times) | {
             "batch": len(expected),
             "tokens_per_s": round(1000 * expected.size / times["median_ms"]),
             "equal_tokens": round(float(np.mean(call() == expected)), 3),
+            "worst_choice": round(worst_choice, 4),
         }
 
 
