@@ -23,6 +23,7 @@ RTX_ONLY, DATA_CENTRE_ONLY = (RTX_6, RTX_7), (TENSORRT_10, TENSORRT_11)
 NOT_OF_THE_NETWORK = {
     "infer_shapes_crashes",
     "kernels_race",
+    "one_number_products",
     "one_pixel_convolutions",
     "refuses_gpu",
 }

@@ -14,7 +14,7 @@ import numpy as np
 
 from tf2trt_ext import _core
 from tf2trt_ext.engine import cache, plugins, tensorrt_api
-from tf2trt_ext.engine.build import builder_process, hardware, loop_free, one_pixel
+from tf2trt_ext.engine.build import builder_process, extra_column, hardware, loop_free
 from tf2trt_ext.engine.build.recipe import Recipe
 from tf2trt_ext.engine.reference import ReferenceSession
 
@@ -70,7 +70,7 @@ def build(
 
 
 def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
-    recipe = without_one_pixel_results(recipe, profiles)
+    recipe = _with_extra_columns(recipe, profiles)
     recipe, corners = loop_free.with_loop_free_profiles(recipe, profiles.profiles)
     gpu_job, stack = hardware.settings_for(recipe.target)
     context = repr((corners, stack, plugins.digests(), tensorrt_api.SETTINGS_VERSION))
@@ -90,16 +90,16 @@ def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
     return plan
 
 
-def without_one_pixel_results(recipe: Recipe, profiles: Profiles) -> Recipe:
-    """They matter for shapes that get kernels of their own, and where a profile has no other."""
-    if not (at_risk := one_pixel.convolutions_at_risk(recipe)):
+def _with_extra_columns(recipe: Recipe, profiles: Profiles) -> Recipe:
+    """The shapes that count are those that get kernels of their own, and each profile's largest."""
+    if not (at_risk := extra_column.nodes_at_risk(recipe)):
         return recipe
     covered = [sample for sample in profiles.samples if profiles.match(*sample) is not None]
     samples = [*covered[:_PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
     with tempfile.TemporaryDirectory() as folder:
-        found = _ask_worker(recipe, Path(folder), {"samples": samples})["one_pixel"]
+        found = _ask_worker(recipe, Path(folder), {"samples": samples})["single_results"]
     at_risk.intersection_update(found)
-    return one_pixel.with_another_column(recipe, at_risk) if at_risk else recipe
+    return extra_column.with_another_column(recipe, at_risk) if at_risk else recipe
 
 
 def validator(recipe: Recipe) -> Validator:

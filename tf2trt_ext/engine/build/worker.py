@@ -91,7 +91,7 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     for index, tensor in enumerate(inputs):  # The parser renames one that is a loop's condition.
         tensor.name = f"input_{index}"
     if "samples" in job:
-        return {"one_pixel": _one_pixel_convolutions(network, inputs, job["samples"])}
+        return {"single_results": _layers_with_single_results(network, inputs, job["samples"])}
     if "plan" not in job:
         return {"shape_tensors": [i for i, tensor in enumerate(inputs) if tensor.is_shape_tensor]}
     config = builder.create_builder_config()
@@ -122,13 +122,13 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     return {}
 
 
-def _one_pixel_convolutions(network: Any, inputs: list[Any], samples: list[Any]) -> list[str]:
-    """The names of those that give one pixel for some sample, or may. It spoils the network."""
+def _layers_with_single_results(network: Any, inputs: list[Any], samples: list[Any]) -> list[str]:
+    """The names of those that have one for some sample, or may have. It spoils the network."""
     layers = [network.get_layer(i) for i in range(network.num_layers)]
-    convolutions = [layer for layer in layers if layer.type.name == "CONVOLUTION"]
+    suspects = [layer for layer in layers if _is_convolution_or_batch(layer) and _is_single(layer)]
     ports = [(layer, i, layer.get_input(i)) for layer in layers for i in range(layer.num_inputs)]
     found, arrays = set(), []  # A constant does not copy its array.
-    for shapes, values in samples:
+    for shapes, values in samples if suspects else ():
         for index, tensor in enumerate(inputs):
             if str(index) not in values:
                 tensor.shape = shapes[index]
@@ -138,12 +138,26 @@ def _one_pixel_convolutions(network: Any, inputs: list[Any], samples: list[Any])
             for layer, port, operand in ports:
                 if operand is not None and operand.name == tensor.name:
                     layer.set_input(port, constant)
-        for layer in convolutions:
-            dims = layer.get_output(0).shape
-            # The rank is -1 if TensorRT refuses the sample, which len() would not let pass.
-            if all(dims[axis] <= 1 for axis in range(2, dims.__len__())):
-                found.add(layer.name)
+        found |= {layer.name for layer in suspects if _is_single(layer)}
     return sorted(found)
+
+
+def _is_convolution_or_batch(layer: Any) -> bool:
+    """A batch of products has a varying number of right operands."""
+    if layer.type.name == "MATRIX_MULTIPLY":
+        return -1 in _sizes(layer.get_input(1))[:-2]
+    return bool(layer.type.name == "CONVOLUTION")
+
+
+def _is_single(layer: Any) -> bool:
+    """Whether, for all that is known, it gives one pixel, or else one number."""
+    first_axis = 2 if layer.type.name == "CONVOLUTION" else 0
+    return all(size <= 1 for size in _sizes(layer.get_output(0))[first_axis:])
+
+
+def _sizes(tensor: Any) -> list[int]:
+    dims = tensor.shape  # Its rank is -1 if TensorRT refuses a sample, which len() does not take.
+    return [dims[axis] for axis in range(dims.__len__())]
 
 
 def _attach_timings(config: Any, saved: bytes) -> None:

@@ -32,6 +32,11 @@ def _similar_matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
     return {name: tf.nn.softmax(product) for name, product in products.items()}
 
 
+def _dot_products(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
+    """For the first sample, each result is one number."""
+    return {"scaled": x @ y * 3, "shifted": tf.sin(x) @ y + 5}
+
+
 def _convolutions(x: tf.Tensor) -> dict[str, Any]:
     return {
         "strided": tf.nn.conv2d(x, weights(3, 2, 4, 6), (2, 3), "SAME"),
@@ -145,6 +150,13 @@ CASES = [
         lambda draw, _: [draw(22, 24), draw(24, 192)],
         "TF32",
         ("confuses_matmuls",),
+    ),
+    Case(
+        "dot_products",
+        _dot_products,
+        lambda draw, n: [draw(n - 1, 1, 64), draw(n - 1, 64, 1)],
+        "TF32",
+        ("one_number_products",),
     ),
     Case("convolutions", _convolutions, _pictures, "TF32"),
     Case(

@@ -1,4 +1,4 @@
-"""TensorRT-RTX is never asked for a kernel of a convolution whose result is one pixel."""
+"""TensorRT-RTX is never asked for a convolution of one pixel, or a batch of one dot product."""
 
 import dataclasses
 
@@ -10,7 +10,7 @@ import tensorflow as tf
 from tests import support
 from tests.networks import recipe_in
 from tests.targets.lowering import TENSORRT_10
-from tf2trt_ext.engine.build import loop_free, one_pixel
+from tf2trt_ext.engine.build import extra_column, loop_free
 from tf2trt_ext.engine.build.recipe import graphs_of
 from tf2trt_ext.engine.reference import ReferenceSession
 from tf2trt_ext.testing import random_array
@@ -61,13 +61,13 @@ def convert(folder, function, samples, specs=(PICTURES,), **options):
     return source, folder / "out"
 
 
-def convolutions(recipe):
+def layers(recipe):
     graphs = graphs_of(onnx.ModelProto.FromString(recipe.network).graph)
-    return [node for graph in graphs for node in graph.node if node.op_type == "Conv"]
+    return [node for graph in graphs for node in graph.node if node.op_type in ("Conv", "MatMul")]
 
 
 def are_widened(recipe):
-    return {node.output[0].endswith("_wider") for node in convolutions(recipe)}
+    return {node.output[0].endswith("_wider") for node in layers(recipe)}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_other_convolutions_pay_nothing(function, shapes, built, tmp_path):
 
 def test_only_the_last_stage_is_widened(built, tmp_path):
     convert(tmp_path, lambda x: convolve(tf.tanh(convolve(x))), requests_of((1, 4, 4), (2, 9, 9)))
-    first, last = (node.output[0] for node in convolutions(built[-1]))
+    first, last = (node.output[0] for node in layers(built[-1]))
     assert last.endswith("_wider") and not first.endswith("_wider")
 
 
@@ -131,6 +131,36 @@ def test_a_size_that_an_input_holds(least, is_widened, built, tmp_path):
     assert are_widened(built[-1]) == {is_widened}
 
 
+def dot_products(x):
+    return tf.matmul(x, tf.sin(x), transpose_b=True) * 3
+
+
+def by_einsum(x):
+    return tf.einsum("bik,bjk->bij", x, tf.sin(x)) + 5
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "is_widened"),
+    [
+        (dot_products, [(1, 1), (3, 1), (2, 1)], True),
+        (by_einsum, [(1, 1), (3, 1), (2, 1)], True),
+        (dot_products, [(1, 1), (3, 4), (3, 1), (2, 3)], True),
+        (dot_products, [(2, 1), (3, 1)], False),
+        (dot_products, [(1, 2), (3, 4)], False),
+        (lambda x: x @ random_array(CHANNELS, 1), [(1, 1), (3, 1)], False),
+    ],
+    ids=["dot", "einsum", "varying", "two rows", "two columns", "one weight"],
+)
+def test_a_batch_of_products(function, shapes, is_widened, built, tmp_path):
+    requests, spec = requests_of(*shapes), tf.TensorSpec((None, None, CHANNELS), name="x")
+    source, converted = convert(tmp_path, function, requests[:3], [spec])
+    assert are_widened(built[-1]) == {is_widened}
+    session = ReferenceSession(built[-1])
+    for request in requests:
+        support.assert_same(session.run([request["x"]]), [function(tf.constant(request["x"]))])
+    support.assert_engines_agree(source, converted, requests)
+
+
 def test_an_engine_that_is_built_while_serving(built, tmp_path):
     support.assert_engines_agree(*convert(tmp_path, convolve, None), requests_of((1, 2, 2)))
     assert are_widened(built[-1]) == {True}
@@ -138,5 +168,5 @@ def test_an_engine_that_is_built_while_serving(built, tmp_path):
 
 def test_data_centre_tensorrt_is_spared(tmp_path):
     recipe = recipe_in(convert(tmp_path, convolve, None)[1])
-    assert one_pixel.convolutions_at_risk(recipe)
-    assert not one_pixel.convolutions_at_risk(dataclasses.replace(recipe, target=TENSORRT_10))
+    assert extra_column.nodes_at_risk(recipe)
+    assert not extra_column.nodes_at_risk(dataclasses.replace(recipe, target=TENSORRT_10))

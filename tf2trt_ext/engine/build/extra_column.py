@@ -1,7 +1,7 @@
-"""Keeps the result of a convolution from being one pixel, which TensorRT-RTX 1.6 gets wrong.
+"""Keeps a convolution from giving one pixel, and a batch of matrix products from giving one number.
 
-Such a convolution computes one more column, which is then cut off. That costs two copies, so it is
-done only where the shapes that an engine is built for call for it.
+TensorRT-RTX 1.6 gets those wrong. So the layer computes one more column, which is then cut off.
+That can cost two copies, and is done only where the shapes that an engine is built for call for it.
 """
 
 from collections.abc import Collection
@@ -14,13 +14,16 @@ from onnx import helper, numpy_helper
 from tf2trt_ext.engine.build.recipe import Recipe, graphs_of
 
 
-def convolutions_at_risk(recipe: Recipe) -> set[str]:
-    """Their names."""
-    if not recipe.target.has("one_pixel_convolutions"):
-        return set()
+def nodes_at_risk(recipe: Recipe) -> set[str]:
+    """Their names, whatever their shapes."""
+
+    def is_at_risk(node: onnx.NodeProto) -> bool:
+        if node.op_type == "Conv":
+            return recipe.target.has("one_pixel_convolutions") and not _is_pointwise(node)
+        return node.op_type == "MatMul" and recipe.target.has("one_number_products")
+
     graphs = graphs_of(onnx.ModelProto.FromString(recipe.network).graph)
-    convolutions = (node for graph in graphs for node in graph.node if node.op_type == "Conv")
-    return {node.name for node in convolutions if not _is_pointwise(node)}
+    return {node.name for graph in graphs for node in graph.node if is_at_risk(node)}
 
 
 def _is_pointwise(convolution: onnx.NodeProto) -> bool:
@@ -29,24 +32,22 @@ def _is_pointwise(convolution: onnx.NodeProto) -> bool:
     return kernel == {1} and strides <= {1}
 
 
-def with_another_column(recipe: Recipe, convolutions: Collection[str]) -> Recipe:
+def with_another_column(recipe: Recipe, names: Collection[str]) -> Recipe:
     model = onnx.ModelProto.FromString(recipe.network)
     # Bodies come first, since replacing a graph's nodes copies the bodies in them.
     for graph in reversed(list(graphs_of(model.graph))):
         nodes = [
-            new
-            for node in graph.node
-            for new in (_widened(node) if node.name in convolutions else [node])
+            new for node in graph.node for new in (_widened(node) if node.name in names else [node])
         ]
         graph.ClearField("node")
         graph.node.extend(nodes)
     return replace(recipe, network=model.SerializeToString(deterministic=True))
 
 
-def _widened(convolution: onnx.NodeProto) -> list[onnx.NodeProto]:
-    """One more stride of zeros changes no other column, whichever way the padding is given."""
+def _widened(layer: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """One more stride of zeros changes no other column, however a convolution is padded."""
     nodes: list[onnx.NodeProto] = []
-    result = convolution.output[0]
+    result = layer.output[0]
 
     def op(kind: str, *inputs: str, **attrs: onnx.TensorProto) -> str:
         nodes.append(helper.make_node(kind, inputs, [f"{result}_wider_{len(nodes)}"], **attrs))
@@ -55,11 +56,11 @@ def _widened(convolution: onnx.NodeProto) -> list[onnx.NodeProto]:
     def vector(*values: int) -> str:
         return op("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
 
-    stride = (_ints(convolution, "strides") or [1])[-1]
-    convolution.input[0] = op("Pad", convolution.input[0], vector(0, stride), "", vector(-1))
-    convolution.output[0] = wider = f"{result}_wider"
+    port, stride = int(layer.op_type == "MatMul"), (_ints(layer, "strides") or [1])[-1]
+    layer.input[port] = op("Pad", layer.input[port], vector(0, stride), "", vector(-1))
+    layer.output[0] = wider = f"{result}_wider"
     cut = helper.make_node("Slice", [wider, vector(0), vector(-1), vector(-1)], [result])
-    return [*nodes, convolution, cut]
+    return [*nodes, layer, cut]
 
 
 def _ints(node: onnx.NodeProto, name: str) -> list[int]:
