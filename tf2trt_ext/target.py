@@ -107,10 +107,10 @@ QUIRKS = {
         "On an H200, 1.6 mistakes what it fuses into a convolution whose result is one pixel: a "
         "bias reaches only the first row, or the first row of another tensor reaches all.",
     ),
-    "one_number_products": Quirk(
+    "one_row_products": Quirk(
         _rtx,
-        "On an H100, once 1.6 has compiled a batch of dot products for a batch of 1, a scalar that "
-        "is added to them or multiplies them reaches only the first.",
+        "On an H100 or H200, where each of a varying number of matrix products is one row of odd "
+        "length, a scalar that 1.6 fuses into a specialised kernel reaches only the first.",
     ),
     "fuses_by_form": Quirk(
         _rtx,

@@ -1,4 +1,4 @@
-"""TensorRT-RTX is never asked for a convolution of one pixel, or a batch of one dot product."""
+"""TensorRT-RTX gets no convolution of one pixel, and no products of one row of odd length."""
 
 import dataclasses
 
@@ -135,6 +135,10 @@ def dot_products(x):
     return tf.matmul(x, tf.sin(x), transpose_b=True) * 3
 
 
+def first_row(x):
+    return tf.matmul(x[:, :1], tf.sin(x), transpose_b=True) * 3
+
+
 def by_einsum(x):
     return tf.einsum("bik,bjk->bij", x, tf.sin(x)) + 5
 
@@ -145,11 +149,13 @@ def by_einsum(x):
         (dot_products, [(1, 1), (3, 1), (2, 1)], True),
         (by_einsum, [(1, 1), (3, 1), (2, 1)], True),
         (dot_products, [(1, 1), (3, 4), (3, 1), (2, 3)], True),
-        (dot_products, [(2, 1), (3, 1)], False),
+        (dot_products, [(2, 1), (3, 1)], True),
+        (first_row, [(2, 5), (3, 4), (2, 3)], True),
+        (first_row, [(2, 2), (3, 4)], False),
         (dot_products, [(1, 2), (3, 4)], False),
         (lambda x: x @ random_array(CHANNELS, 1), [(1, 1), (3, 1)], False),
     ],
-    ids=["dot", "einsum", "varying", "two rows", "two columns", "one weight"],
+    ids=["dot", "einsum", "varying", "no batch of 1", "odd", "even", "two rows", "one weight"],
 )
 def test_a_batch_of_products(function, shapes, is_widened, built, tmp_path):
     requests, spec = requests_of(*shapes), tf.TensorSpec((None, None, CHANNELS), name="x")

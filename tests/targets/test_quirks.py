@@ -23,8 +23,8 @@ RTX_ONLY, DATA_CENTRE_ONLY = (RTX_6, RTX_7), (TENSORRT_10, TENSORRT_11)
 NOT_OF_THE_NETWORK = {
     "infer_shapes_crashes",
     "kernels_race",
-    "one_number_products",
     "one_pixel_convolutions",
+    "one_row_products",
     "refuses_gpu",
 }
 ROWS, WEIGHTS, IMAGE = random_array(4, 16), random_array(16, 16), random_array(1, 6, 6, 3)

@@ -1,4 +1,4 @@
-"""Keeps a convolution from giving one pixel, and a batch of matrix products from giving one number.
+"""Keeps a convolution from giving one pixel, and a batch of products from one row of odd length.
 
 TensorRT-RTX 1.6 gets those wrong. So the layer computes one more column, which is then cut off.
 That can cost two copies, and is done only where the shapes that an engine is built for call for it.
@@ -12,18 +12,26 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tf2trt_ext.engine.build.recipe import Recipe, graphs_of
+from tf2trt_ext.ir.folding import FOLDABLE_OPS
 
 
 def nodes_at_risk(recipe: Recipe) -> set[str]:
     """Their names, whatever their shapes."""
+    model = onnx.ModelProto.FromString(recipe.network)
+    weights = {tensor.name for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type in FOLDABLE_OPS and weights.issuperset(node.input):
+            weights.update(node.output)
 
     def is_at_risk(node: onnx.NodeProto) -> bool:
         if node.op_type == "Conv":
             return recipe.target.has("one_pixel_convolutions") and not _is_pointwise(node)
-        return node.op_type == "MatMul" and recipe.target.has("one_number_products")
+        is_product = node.op_type == "MatMul" and node.input[1] not in weights
+        return is_product and recipe.target.has("one_row_products")
 
-    graphs = graphs_of(onnx.ModelProto.FromString(recipe.network).graph)
-    return {node.name for graph in graphs for node in graph.node if is_at_risk(node)}
+    return {
+        node.name for graph in graphs_of(model.graph) for node in graph.node if is_at_risk(node)
+    }
 
 
 def _is_pointwise(convolution: onnx.NodeProto) -> bool:

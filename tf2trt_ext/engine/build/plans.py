@@ -70,13 +70,16 @@ def build(
 
 
 def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
-    recipe = _with_extra_columns(recipe, profiles)
-    recipe, corners = loop_free.with_loop_free_profiles(recipe, profiles.profiles)
+    at_risk = extra_column.nodes_at_risk(recipe)
+    samples = _decisive_samples(profiles) if at_risk else []
+    given, (recipe, corners) = recipe, loop_free.with_loop_free_profiles(recipe, profiles.profiles)
     gpu_job, stack = hardware.settings_for(recipe.target)
-    context = repr((corners, stack, plugins.digests(), tensorrt_api.SETTINGS_VERSION))
+    context = repr((corners, samples, stack, plugins.digests(), tensorrt_api.SETTINGS_VERSION))
     key = hashlib.sha256(recipe.digest() + context.encode()).hexdigest()
     if plan := cache.get(key, _core.Section.PLAN):
         return plan
+    if at_risk and (widened := _with_extra_columns(given, at_risk, samples)) is not given:
+        recipe, _ = loop_free.with_loop_free_profiles(widened, profiles.profiles)
     timings_key = f"{hashlib.sha256(repr((stack, plugins.digests())).encode()).hexdigest()}-timings"
     with tempfile.TemporaryDirectory() as folder:
         path, timings = Path(folder, "plan"), Path(folder, "timings")
@@ -90,16 +93,16 @@ def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
     return plan
 
 
-def _with_extra_columns(recipe: Recipe, profiles: Profiles) -> Recipe:
-    """The shapes that count are those that get kernels of their own, and each profile's largest."""
-    if not (at_risk := extra_column.nodes_at_risk(recipe)):
-        return recipe
+def _decisive_samples(profiles: Profiles) -> list[Any]:
+    """Those that get kernels of their own, and each profile's largest."""
     covered = [sample for sample in profiles.samples if profiles.match(*sample) is not None]
-    samples = [*covered[:_PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
+    return [*covered[:_PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
+
+
+def _with_extra_columns(recipe: Recipe, at_risk: set[str], samples: list[Any]) -> Recipe:
     with tempfile.TemporaryDirectory() as folder:
-        found = _ask_worker(recipe, Path(folder), {"samples": samples})["single_results"]
-    at_risk.intersection_update(found)
-    return extra_column.with_another_column(recipe, at_risk) if at_risk else recipe
+        names = at_risk & set(_ask_worker(recipe, Path(folder), {"samples": samples})["narrow"])
+    return extra_column.with_another_column(recipe, names) if names else recipe
 
 
 def validator(recipe: Recipe) -> Validator:

@@ -91,7 +91,7 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     for index, tensor in enumerate(inputs):  # The parser renames one that is a loop's condition.
         tensor.name = f"input_{index}"
     if "samples" in job:
-        return {"single_results": _layers_with_single_results(network, inputs, job["samples"])}
+        return {"narrow": _narrow_layers(network, inputs, job["samples"])}
     if "plan" not in job:
         return {"shape_tensors": [i for i, tensor in enumerate(inputs) if tensor.is_shape_tensor]}
     config = builder.create_builder_config()
@@ -122,10 +122,10 @@ def _serve(job: Message, logger: Any, errors: list[str], monitor: Any) -> Messag
     return {}
 
 
-def _layers_with_single_results(network: Any, inputs: list[Any], samples: list[Any]) -> list[str]:
-    """The names of those that have one for some sample, or may have. It spoils the network."""
+def _narrow_layers(network: Any, inputs: list[Any], samples: list[Any]) -> list[str]:
+    """The names of those that are narrow for some sample, or may be. It spoils the network."""
     layers = [network.get_layer(i) for i in range(network.num_layers)]
-    suspects = [layer for layer in layers if _is_convolution_or_batch(layer) and _is_single(layer)]
+    suspects = [layer for layer in layers if _is_convolution_or_batch(layer) and _is_narrow(layer)]
     ports = [(layer, i, layer.get_input(i)) for layer in layers for i in range(layer.num_inputs)]
     found, arrays = set(), []  # A constant does not copy its array.
     for shapes, values in samples if suspects else ():
@@ -138,21 +138,23 @@ def _layers_with_single_results(network: Any, inputs: list[Any], samples: list[A
             for layer, port, operand in ports:
                 if operand is not None and operand.name == tensor.name:
                     layer.set_input(port, constant)
-        found |= {layer.name for layer in suspects if _is_single(layer)}
+        found |= {layer.name for layer in suspects if _is_narrow(layer)}
     return sorted(found)
 
 
 def _is_convolution_or_batch(layer: Any) -> bool:
-    """A batch of products has a varying number of right operands."""
+    """A batch of products has one axis of right operands, whose length varies."""
     if layer.type.name == "MATRIX_MULTIPLY":
-        return -1 in _sizes(layer.get_input(1))[:-2]
+        return _sizes(layer.get_input(1))[:-2] == [-1]
     return bool(layer.type.name == "CONVOLUTION")
 
 
-def _is_single(layer: Any) -> bool:
-    """Whether, for all that is known, it gives one pixel, or else one number."""
-    first_axis = 2 if layer.type.name == "CONVOLUTION" else 0
-    return all(size <= 1 for size in _sizes(layer.get_output(0))[first_axis:])
+def _is_narrow(layer: Any) -> bool:
+    """Whether it gives one pixel, or rows of odd length that stand alone. -1 may be any size."""
+    sizes = _sizes(layer.get_output(0))
+    if sizes and layer.type.name == "MATRIX_MULTIPLY":
+        return sizes[1] <= 1 and sizes[2] % 2 == 1
+    return all(size <= 1 for size in sizes[2:])
 
 
 def _sizes(tensor: Any) -> list[int]:

@@ -33,8 +33,9 @@ def _similar_matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
 
 
 def _dot_products(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
-    """For the first sample, each result is one number."""
-    return {"scaled": x @ y * 3, "shifted": tf.sin(x) @ y + 5}
+    """Each product is one row of odd length."""
+    first = y[..., :1]
+    return {"scaled": x @ first * 3, "shifted": tf.sin(x) @ first + 5, "row": tf.cos(x) @ y * 3}
 
 
 def _convolutions(x: tf.Tensor) -> dict[str, Any]:
@@ -154,9 +155,9 @@ CASES = [
     Case(
         "dot_products",
         _dot_products,
-        lambda draw, n: [draw(n - 1, 1, 64), draw(n - 1, 64, 1)],
+        lambda draw, n: [draw(n - 1, 1, 64), draw(n - 1, 64, 5)],
         "TF32",
-        ("one_number_products",),
+        ("one_row_products",),
     ),
     Case("convolutions", _convolutions, _pictures, "TF32"),
     Case(
