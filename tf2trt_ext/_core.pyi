@@ -9,6 +9,8 @@ _Shapes: TypeAlias = Sequence[Sequence[int]]
 _Values: TypeAlias = Mapping[int, Sequence[int]]
 _Sample: TypeAlias = tuple[list[list[int]], dict[int, list[int]]]
 
+PLANNED_SAMPLES: int
+
 class TrtShapeOptimizationProfile:
     strategy: str
     def __init__(

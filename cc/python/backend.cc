@@ -5,6 +5,7 @@
 #include "cc/python/bindings.h"
 #include "cc/python/gate.h"
 #include "cc/runtime/api.h"
+#include "cc/runtime/fast_paths.h"
 
 namespace tf2trt {
 namespace {
@@ -196,6 +197,7 @@ void BindBackend(py::module_& module) {
   py::class_<Blueprint>(module, "Blueprint")
       .def_readonly("file", &Blueprint::file)
       .def("read_weights", &ReadWeights);
+  module.attr("PLANNED_SAMPLES") = FastPaths::kPlannedSamples;
   module.def("attach", &Attach);
   module.def("detach", &Detach);
   module.def("runtime_stats", &RuntimeStats);

@@ -21,8 +21,6 @@ from tf2trt_ext.engine.reference import ReferenceSession
 Profiles = _core.TrtShapeOptimizationProfile
 Validator = Callable[[Sequence[Sequence[int]], dict[int, list[int]]], bool]
 
-_PLANNED_SAMPLES = 8  # As in cc/runtime/fast_paths.h.
-
 
 class RejectedError(RuntimeError):
     """TensorRT's parser or builder refused a network, or died of it."""
@@ -96,7 +94,7 @@ def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
 def _decisive_samples(profiles: Profiles) -> list[Any]:
     """Those that get kernels of their own, and each profile's largest."""
     covered = [sample for sample in profiles.samples if profiles.match(*sample) is not None]
-    return [*covered[:_PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
+    return [*covered[: _core.PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
 
 
 def _with_extra_columns(recipe: Recipe, at_risk: set[str], samples: list[Any]) -> Recipe:
