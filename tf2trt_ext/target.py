@@ -109,8 +109,8 @@ QUIRKS = {
     ),
     "one_row_products": Quirk(
         _rtx,
-        "On an H100 or H200, where each of a varying number of matrix products is one row of odd "
-        "length, a scalar that 1.6 fuses into a specialised kernel reaches only the first.",
+        "On an H100 or H200, where each of a batch of matrix products is one row, a scalar that "
+        "1.6 fuses into them can reach only the first.",
     ),
     "fuses_by_form": Quirk(
         _rtx,

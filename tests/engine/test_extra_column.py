@@ -1,4 +1,4 @@
-"""TensorRT-RTX gets no convolution of one pixel, and no products of one row of odd length."""
+"""TensorRT-RTX gets no convolution of one pixel, and no batch of products of one row."""
 
 import dataclasses
 
@@ -151,7 +151,7 @@ def by_einsum(x):
         (dot_products, [(1, 1), (3, 4), (3, 1), (2, 3)], True),
         (dot_products, [(2, 1), (3, 1)], True),
         (first_row, [(2, 5), (3, 4), (2, 3)], True),
-        (first_row, [(2, 2), (3, 4)], False),
+        (first_row, [(2, 2), (3, 4), (2, 3)], True),
         (dot_products, [(1, 2), (3, 4)], False),
         (lambda x: x @ random_array(CHANNELS, 1), [(1, 1), (3, 1)], False),
     ],
@@ -164,6 +164,14 @@ def test_a_batch_of_products(function, shapes, is_widened, built, tmp_path):
     session = ReferenceSession(built[-1])
     for request in requests:
         support.assert_same(session.run([request["x"]]), [function(tf.constant(request["x"]))])
+    support.assert_engines_agree(source, converted, requests)
+
+
+@pytest.mark.parametrize(("batch", "is_widened"), [(3, True), (1, False)])
+def test_a_fixed_number_of_products(batch, is_widened, built, tmp_path):
+    requests, spec = requests_of((batch, 4)), tf.TensorSpec((batch, 4, CHANNELS), name="x")
+    source, converted = convert(tmp_path, first_row, requests, [spec])
+    assert are_widened(built[-1]) == {is_widened}
     support.assert_engines_agree(source, converted, requests)
 
 

@@ -19,8 +19,8 @@ CHOICE_VARIABLE = "TF2TRT_TENSORRT"
 # The name of a data-centre engine that no CUDA graph can hold. TensorRT-RTX can be asked instead.
 NOT_CAPTURABLE = "not_capturable"
 _REQUIREMENTS = {"tensorrt": "tensorrt", "tensorrt_rtx": "'tensorrt-rtx<1.7'"}
-# Part of the key of cached plans. Raise it with any change to `configure`.
-SETTINGS_VERSION = 1
+# Part of the key of cached plans. Raise it with any change to `configure` or to the extra column.
+SETTINGS_VERSION = 2
 
 
 class TensorRtMissingError(ImportError):

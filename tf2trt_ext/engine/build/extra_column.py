@@ -1,4 +1,4 @@
-"""Keeps a convolution from giving one pixel, and a batch of products from one row of odd length.
+"""Keeps a convolution from giving one pixel, and a batch of products from one row each.
 
 TensorRT-RTX 1.6 gets those wrong. So the layer computes one more column, which is then cut off.
 That can cost two copies, and is done only where the shapes that an engine is built for call for it.

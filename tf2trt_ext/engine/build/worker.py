@@ -143,17 +143,18 @@ def _narrow_layers(network: Any, inputs: list[Any], samples: list[Any]) -> list[
 
 
 def _is_convolution_or_batch(layer: Any) -> bool:
-    """A batch of products has one axis of right operands, whose length varies."""
+    """A batch of products has one axis of right operands."""
     if layer.type.name == "MATRIX_MULTIPLY":
-        return _sizes(layer.get_input(1))[:-2] == [-1]
+        batch = _sizes(layer.get_input(1))[:-2]
+        return len(batch) == 1 and batch != [1]
     return bool(layer.type.name == "CONVOLUTION")
 
 
 def _is_narrow(layer: Any) -> bool:
-    """Whether it gives one pixel, or rows of odd length that stand alone. -1 may be any size."""
+    """Whether it gives one pixel, or one row for each product. -1 may be any size."""
     sizes = _sizes(layer.get_output(0))
     if sizes and layer.type.name == "MATRIX_MULTIPLY":
-        return sizes[1] <= 1 and sizes[2] % 2 == 1
+        return sizes[1] <= 1
     return all(size <= 1 for size in sizes[2:])
 
 

@@ -33,7 +33,7 @@ def _similar_matmuls(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
 
 
 def _dot_products(x: tf.Tensor, y: tf.Tensor) -> dict[str, Any]:
-    """Each product is one row of odd length."""
+    """Each product is one row."""
     first = y[..., :1]
     return {"scaled": x @ first * 3, "shifted": tf.sin(x) @ first + 5, "row": tf.cos(x) @ y * 3}
 
