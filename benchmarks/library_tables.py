@@ -38,8 +38,10 @@ def hugging_face_bert() -> Table:
 
 
 def hugging_face_gpt2() -> Table:
-    return [["Batch", "Run by", "Tokens a second", "Tokens equal to TensorFlow's"]] + [
+    heads = ["Batch", "Run by", "Tokens a second", "Tokens equal to TensorFlow's", "Worst choice"]
+    return [heads] + [
         [row["batch"], row["contender"], f"{row['tokens_per_s']:,}", f"{row['equal_tokens']:.0%}"]
+        + [f"{row['worst_choice']:.3f}"]
         for row in sorted(_hugging_face("GPT-2"), key=lambda row: row["batch"])
     ]
 
