@@ -70,21 +70,23 @@ def build(
 def build_plan(recipe: Recipe, profiles: Profiles) -> bytes:
     at_risk = extra_column.nodes_at_risk(recipe)
     samples = _decisive_samples(profiles) if at_risk else []
-    given, (recipe, corners) = recipe, loop_free.with_loop_free_profiles(recipe, profiles.profiles)
+    network, corners = loop_free.with_loop_free_profiles(recipe, profiles.profiles)
     gpu_job, stack = hardware.settings_for(recipe.target)
     context = repr((corners, samples, stack, plugins.digests(), tensorrt_api.SETTINGS_VERSION))
-    key = hashlib.sha256(recipe.digest() + context.encode()).hexdigest()
+    key = hashlib.sha256(network.digest() + context.encode()).hexdigest()
     if plan := cache.get(key, _core.Section.PLAN):
         return plan
-    if at_risk and (widened := _with_extra_columns(given, at_risk, samples)) is not given:
-        recipe, _ = loop_free.with_loop_free_profiles(widened, profiles.profiles)
+    # Only now, as a cached plan must not need the builder.
+    if at_risk and (narrow := at_risk & _narrow_layers(recipe, samples)):
+        widened = extra_column.with_another_column(recipe, narrow)
+        network, _ = loop_free.with_loop_free_profiles(widened, profiles.profiles)
     timings_key = f"{hashlib.sha256(repr((stack, plugins.digests())).encode()).hexdigest()}-timings"
     with tempfile.TemporaryDirectory() as folder:
         path, timings = Path(folder, "plan"), Path(folder, "timings")
         timings.write_bytes(cache.get(timings_key, _core.Section.KERNELS))
         job = {"plan": str(path), "timings": str(timings), "profiles": corners, "tf32": recipe.tf32}
         job |= gpu_job | {"workspace_bytes": recipe.workspace_bytes}
-        _ask_worker(recipe, Path(folder), job)
+        _ask_worker(network, Path(folder), job)
         plan = path.read_bytes()
         cache.put(timings_key, _core.Section.KERNELS, timings.read_bytes())
     cache.put(key, _core.Section.PLAN, plan)
@@ -97,10 +99,9 @@ def _decisive_samples(profiles: Profiles) -> list[Any]:
     return [*covered[: _core.PLANNED_SAMPLES], *(each["max"] for each in profiles.profiles)]
 
 
-def _with_extra_columns(recipe: Recipe, at_risk: set[str], samples: list[Any]) -> Recipe:
+def _narrow_layers(recipe: Recipe, samples: list[Any]) -> set[str]:
     with tempfile.TemporaryDirectory() as folder:
-        names = at_risk & set(_ask_worker(recipe, Path(folder), {"samples": samples})["narrow"])
-    return extra_column.with_another_column(recipe, names) if names else recipe
+        return set(_ask_worker(recipe, Path(folder), {"samples": samples})["narrow"])
 
 
 def validator(recipe: Recipe) -> Validator:
